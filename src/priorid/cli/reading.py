@@ -23,6 +23,8 @@ class Reading:
 
     Parameters
     ----------
+    setpoint
+        A column that holds the set point of a controller in the loop. May be repeated.
     dt
         The sample time, where the file does not give it.
     time
@@ -49,6 +51,7 @@ class Reading:
         Remove each channel's mean or straight line.
     """
 
+    setpoint: tuple[str, ...] = ()
     dt: float | None = None
     time: str | None = None
     missing: Annotated[tuple[str, ...], Parameter(allow_leading_hyphen=True)] = ()
@@ -96,7 +99,13 @@ class Reading:
             raise SettingError(f"--cut is {self.cut!r}; expected START:STOP, such as 100:5000.")
         options = Options(**{field.name: getattr(self, field.name) for field in fields(Options)})
         log = read_log(
-            file, inputs, outputs, options, optional_outputs=optional_outputs, survey=survey
+            file,
+            inputs,
+            outputs,
+            options,
+            setpoints=self.setpoint,
+            optional_outputs=optional_outputs,
+            survey=survey,
         )
         if self.interpolate is not None:
             log = replace(log, data=log.data.interpolate(self.interpolate))

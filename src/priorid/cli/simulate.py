@@ -126,8 +126,10 @@ def _in_channels_of(model: "Model", data: "Data") -> "Data":
         notes += (f"The columns {list(found)} stand for {list(model.inputs + outputs)}.",)
     if not outputs:
         notes += (f"The log has no column {model.outputs[0]!r} to score on. Name one with -y.",)
-    u, y = zip(*(part.stacked() for part in data.experiments), strict=True)
-    return Data(list(u), list(y), data.dt, inputs=model.inputs, outputs=outputs).noted(notes)
+    u, y, r = map(list, zip(*((e.u, e.y, e.r) for e in data.experiments), strict=True))
+    return Data(
+        u, y, data.dt, inputs=model.inputs, outputs=outputs, r=r, setpoints=data.setpoints
+    ).noted(notes)
 
 
 def _outcome(replay: "Replay", outside: "Vector | None") -> tuple[Summary, dict[str, Any]]:

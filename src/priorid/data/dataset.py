@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,12 +10,24 @@ from numpy.typing import ArrayLike
 from priorid.arrays import Matrix, frozen
 from priorid.checks import at_most, nonnegative, probability, whole_number
 from priorid.data import preparing
-from priorid.data.signals import Names, as_experiments, as_names, channel_order, picked
+from priorid.data.signals import Names, as_experiments, as_matrix, as_names, channel_order, picked
 from priorid.errors import DataError, SettingError
 
 # Time stamps are rounded and jitter, so two logs of one plant never agree exactly.
 SAMPLE_TIME_TOLERANCE = 1e-2
 _MOST_UNNAMED = 50
+
+
+class Experiment(NamedTuple):
+    """The inputs, outputs and set points of one experiment, with a row for each sample."""
+
+    u: Matrix
+    y: Matrix
+    r: Matrix
+
+    def rows(self, rows: slice) -> "Experiment":
+        """A range of its rows."""
+        return Experiment(*(signal[rows] for signal in self))
 
 
 class Data:
@@ -31,9 +43,12 @@ class Data:
         The sample time, if it is known.
     inputs, outputs
         Channel names. By default those of the columns, or ``u``, ``y``, ``u1``, ``u2``, ...
+    r, setpoints
+        The set points of a controller that was in the loop, and their names. They stay with the
+        data, but are never channels of a model.
     """
 
-    __slots__ = ("_dt", "_inputs", "_notes", "_outputs", "_signals")
+    __slots__ = ("_dt", "_inputs", "_notes", "_outputs", "_setpoints", "_signals")
 
     def __init__(
         self,
@@ -43,41 +58,41 @@ class Data:
         *,
         inputs: Names = None,
         outputs: Names = None,
+        r: Any = None,
+        setpoints: Names = None,
     ) -> None:
         if u is None and y is None:
             raise DataError("Data needs inputs u, outputs y, or both.")
         us, self._inputs = ([], ()) if u is None else as_experiments(u, "u", inputs)
         ys, self._outputs = ([], ()) if y is None else as_experiments(y, "y", outputs)
+        rs, self._setpoints = ([], ()) if r is None else as_experiments(r, "r", setpoints)
         us = us or [np.empty((len(part), 0)) for part in ys]
-        ys = ys or [np.empty((len(part), 0)) for part in us]
-        if len(us) != len(ys):
-            raise DataError(f"u has {len(us)} experiments and y has {len(ys)}; they must agree.")
-        self._signals = tuple(zip(us, ys, strict=True))
+        ys, rs = (parts or [np.empty((len(part), 0)) for part in us] for parts in (ys, rs))
+        _require_alike(us, ys, "y")
+        _require_alike(us, rs, "r")
+        self._signals = tuple(map(Experiment, us, ys, rs))
         self._notes: tuple[str, ...] = ()
         self._dt = None if dt is None else nonnegative("The sample time dt", dt, zero=False)
 
-        for number, (u_part, y_part) in enumerate(self._signals):
-            where = f" in experiment {number}" if len(us) > 1 else ""
-            if len(u_part) != len(y_part):
-                raise DataError(
-                    f"u has {len(u_part)} rows and y has {len(y_part)}{where}; their lengths "
-                    "must be equal, with one row for each sample."
-                )
-            if not len(u_part):
-                raise DataError(f"There are no rows{where}.")
         rows, width = len(us[0]), min(filter(None, (us[0].shape[1], ys[0].shape[1])), default=0)
         if inputs is None and outputs is None and width > max(_MOST_UNNAMED, 5 * rows):
             raise DataError(
                 f"There are {rows} samples of {width:,} channels. Each sample needs a row, so "
                 "transpose the arrays. If that shape is meant, give inputs= or outputs=."
             )
-        names = self._inputs + self._outputs
+        names = self._inputs + self._outputs + self._setpoints
         if len(set(names)) < len(names):
             raise DataError(f"The channels are named {names}; each needs a name of its own.")
 
     @classmethod
     def from_frame(
-        cls, frame: Any, inputs: Names = None, outputs: Names = None, dt: float | None = None
+        cls,
+        frame: Any,
+        inputs: Names = None,
+        outputs: Names = None,
+        dt: float | None = None,
+        *,
+        setpoints: Names = None,
     ) -> "Data":
         """The named columns of a DataFrame or dict, or of a list of these: one an experiment."""
         frames = list(frame) if isinstance(frame, list | tuple) else [frame]
@@ -87,18 +102,27 @@ class Data:
                 return None
             return [picked(part, wanted) for part in frames]
 
-        return cls(pick(inputs), pick(outputs), dt, inputs=inputs, outputs=outputs)
+        u, y, r = map(pick, (inputs, outputs, setpoints))
+        return cls(u, y, dt, inputs=inputs, outputs=outputs, r=r, setpoints=setpoints)
 
     @classmethod
     def concat(cls, parts: Iterable["Data"]) -> "Data":
-        """All the experiments of ``parts`` in one data set. Channels are matched by name."""
+        """All the experiments of ``parts`` in one data set.
+
+        Channels are matched by name. A set point is kept if every part has it.
+        """
         parts = [parts] if isinstance(parts, Data) else [*map(require_data, parts)]
         if not parts:
             raise DataError("There are no experiments to join.")
         dt = next((part.dt for part in parts if part.dt is not None), None)
         matched = [part.matched(parts[0].inputs, parts[0].outputs, dt) for part in parts]
-        joined = parts[0]._with([pair for part in matched for pair in part._signals])
-        joined._dt = dt
+        shared = [name for name in parts[0].setpoints if all(name in p.setpoints for p in parts)]
+        joined = parts[0]._with(
+            each._replace(r=frozen(each.r[:, [*map(part.setpoints.index, shared)]]))
+            for part in matched
+            for each in part._signals
+        )
+        joined._dt, joined._setpoints = dt, tuple(shared)
         return joined.noted(dict.fromkeys(note for part in parts for note in part._notes))
 
     @property
@@ -110,6 +134,11 @@ class Data:
     def outputs(self) -> tuple[str, ...]:
         """The names of the output channels."""
         return self._outputs
+
+    @property
+    def setpoints(self) -> tuple[str, ...]:
+        """The names of the logged set points, if there are any."""
+        return self._setpoints
 
     @property
     def dt(self) -> float | None:
@@ -124,53 +153,60 @@ class Data:
     @property
     def u(self) -> Matrix:
         """The inputs of a single experiment, (N, inputs)."""
-        return self._only()[0]
+        return self._only().u
 
     @property
     def y(self) -> Matrix:
         """The outputs of a single experiment, (N, outputs)."""
-        return self._only()[1]
+        return self._only().y
+
+    @property
+    def r(self) -> Matrix:
+        """The set points of a single experiment, (N, set points)."""
+        return self._only().r
 
     @property
     def experiments(self) -> tuple["Data", ...]:
         """Each experiment as a data set of its own."""
-        return tuple(self._with([pair]) for pair in self._signals)
+        return tuple(self._with([each]) for each in self._signals)
 
     def __len__(self) -> int:
         """The number of samples in all experiments together."""
-        return sum(len(u) for u, _ in self._signals)
+        return sum(len(each.u) for each in self._signals)
 
     def __getitem__(self, rows: slice) -> "Data":
         """A range of rows of a single experiment."""
         if not isinstance(rows, slice) or rows.step not in (None, 1):
             raise TypeError(f"Data takes a range of rows such as [100:200], not {rows!r}.")
-        u, y = self._only()
-        if not len(u[rows]):
-            raise DataError(f"Rows {rows.start}:{rows.stop} of {len(u)} leave no samples.")
-        return self._with([(u[rows], y[rows])])
+        if not len((part := self._only().rows(rows)).u):
+            raise DataError(f"Rows {rows.start}:{rows.stop} of {len(self)} leave no samples.")
+        return self._with([part])
 
     def split(self, fraction: float = 0.7) -> tuple["Data", "Data"]:
         """The first ``fraction`` of each experiment, and the rest. An int counts rows."""
         if not isinstance(fraction, Integral):
             probability("The fraction to split at", fraction)
         heads, tails = [], []
-        for u, y in self._signals:
-            cut = int(fraction) if isinstance(fraction, Integral) else round(fraction * len(u))
-            if not 0 < cut < len(u):
-                raise DataError(f"Splitting {len(u)} rows at {fraction} leaves one part empty.")
-            heads.append((u[:cut], y[:cut]))
-            tails.append((u[cut:], y[cut:]))
+        for each in self._signals:
+            rows = len(each.u)
+            cut = int(fraction) if isinstance(fraction, Integral) else round(fraction * rows)
+            if not 0 < cut < rows:
+                raise DataError(f"Splitting {rows} rows at {fraction} leaves one part empty.")
+            heads.append(each.rows(slice(cut)))
+            tails.append(each.rows(slice(cut, None)))
         return self._with(heads), self._with(tails)
 
     def split_at_gaps(self, min_rows: int = 1, *, outputs: bool = True) -> "Data":
         """Each stretch of at least ``min_rows`` rows with no NaN, as an experiment.
 
-        With ``outputs=False`` only missing inputs end a stretch.
+        With ``outputs=False`` only missing inputs end a stretch. A missing set point never does.
         """
         stretches = []
-        for u, y in self._signals:
-            missing = np.isnan(u).any(axis=1) | (outputs & np.isnan(y).any(axis=1))
-            stretches += [(u[a:b], y[a:b]) for a, b in true_runs(~missing) if b - a >= min_rows]
+        for each in self._signals:
+            missing = np.isnan(each.u).any(axis=1) | (outputs & np.isnan(each.y).any(axis=1))
+            stretches += [
+                each.rows(slice(a, b)) for a, b in true_runs(~missing) if b - a >= min_rows
+            ]
         if not stretches:
             raise DataError(f"Too few rows: no {min_rows} in a row are free of missing values.")
         return self._with(stretches)
@@ -179,7 +215,7 @@ class Data:
         """Samples ``start:stop`` of each experiment, counted as in a slice."""
         if not all(end is None or isinstance(end, Integral) for end in (start, stop)):
             raise SettingError(f"Cannot cut to {start!r}:{stop!r}; expected counts of samples.")
-        parts = [(u[start:stop], y[start:stop]) for u, y in self._signals if len(u[start:stop])]
+        parts = [each.rows(slice(start, stop)) for each in self._signals if len(each.u[start:stop])]
         if not parts:
             raise DataError(f"Cutting {len(self):,} samples to {start}:{stop} leaves none.")
         return self._with(parts)
@@ -212,6 +248,14 @@ class Data:
         data._notes = tuple(notes)
         return data
 
+    def with_outputs(self, y: ArrayLike) -> "Data":
+        """This data with other values of its outputs, in the rows that :meth:`stacked` gives."""
+        values, shape = as_matrix(y, "y"), (len(self), len(self._outputs))
+        if values.shape != shape:
+            raise DataError(f"y has shape {values.shape}; expected {shape}.")
+        parts = np.split(values, np.cumsum([len(each.y) for each in self._signals])[:-1])
+        return self._with(e._replace(y=part) for e, part in zip(self._signals, parts, strict=True))
+
     def matched(self, inputs: Sequence[str], outputs: Sequence[str], dt: float | None) -> "Data":
         """This data with the given channels in the given order, if its sample time is ``dt``.
 
@@ -227,7 +271,7 @@ class Data:
         u_order = channel_order(inputs, self._inputs, "u", "input")
         y_order = channel_order(outputs, self._outputs, "y", "output")
         data = self._with(
-            [(frozen(u[:, u_order]), frozen(y[:, y_order])) for u, y in self._signals]
+            Experiment(frozen(u[:, u_order]), frozen(y[:, y_order]), r) for u, y, r in self._signals
         )
         data._inputs, data._outputs = tuple(inputs), tuple(outputs)
         return data
@@ -235,17 +279,19 @@ class Data:
     def stacked(self) -> tuple[Matrix, Matrix]:
         """The rows of all experiments, one after another: u and y."""
         if len(self._signals) == 1:
-            return self._signals[0]
-        us, ys = zip(*self._signals, strict=True)
+            return self.u, self.y
+        us, ys, _ = zip(*self._signals, strict=True)
         return np.concatenate(us), np.concatenate(ys)
 
     def __repr__(self) -> str:
         count = len(self._signals)
         size = f"{len(self):,} samples" + (f" in {count} experiments" if count > 1 else "")
         timing = "" if self._dt is None else f", dt={self._dt:g}"
-        return f"Data({size}, inputs={list(self._inputs)}, outputs={list(self._outputs)}{timing})"
+        names = f"inputs={list(self._inputs)}, outputs={list(self._outputs)}"
+        names += f", setpoints={list(self._setpoints)}" if self._setpoints else ""
+        return f"Data({size}, {names}{timing})"
 
-    def _only(self) -> tuple[Matrix, Matrix]:
+    def _only(self) -> Experiment:
         if len(self._signals) > 1:
             raise DataError(
                 f"This data has {len(self._signals)} experiments; loop over data.experiments."
@@ -254,7 +300,7 @@ class Data:
 
     def _at_step(self, step: float, dt: float | None) -> "Data":
         """Resample to every ``step`` samples, which the result calls ``dt``."""
-        inputs = len(self._inputs)
+        inputs = len(self._inputs + self._setpoints)
         data = self._mapped(
             lambda values: preparing.resampled(np.arange(float(len(values))), values, step, inputs)
         )
@@ -262,18 +308,32 @@ class Data:
         return data
 
     def _mapped(self, change: Callable[[Matrix], Matrix]) -> "Data":
-        """Apply ``change`` to the inputs and outputs of each experiment, side by side."""
-        changed = (change(np.hstack(pair)) for pair in self._signals)
-        inputs = len(self._inputs)
-        return self._with(
-            [(frozen(both[:, :inputs]), frozen(both[:, inputs:])) for both in changed]
-        )
+        """Apply ``change`` to the inputs, set points and outputs of each experiment, in a row."""
+        edges = np.cumsum([len(self._inputs), len(self._setpoints)])
+        changed = (np.hsplit(change(np.hstack([u, r, y])), edges) for u, y, r in self._signals)
+        return self._with(Experiment(frozen(u), frozen(y), frozen(r)) for u, r, y in changed)
 
-    def _with(self, signals: Sequence[tuple[Matrix, Matrix]]) -> "Data":
+    def _with(self, signals: Iterable[Experiment]) -> "Data":
         data = object.__new__(Data)
         data._signals, data._dt, data._notes = tuple(signals), self._dt, self._notes
-        data._inputs, data._outputs = self._inputs, self._outputs
+        data._inputs, data._outputs, data._setpoints = self._inputs, self._outputs, self._setpoints
         return data
+
+
+def _require_alike(us: list[Matrix], others: list[Matrix], letter: str) -> None:
+    if len(us) != len(others):
+        raise DataError(
+            f"u has {len(us)} experiments and {letter} has {len(others)}; they must agree."
+        )
+    for number, (u, other) in enumerate(zip(us, others, strict=True)):
+        where = f" in experiment {number}" if len(us) > 1 else ""
+        if len(u) != len(other):
+            raise DataError(
+                f"u has {len(u)} rows and {letter} has {len(other)}{where}; their lengths "
+                "must be equal, with one row for each sample."
+            )
+        if not len(u):
+            raise DataError(f"There are no rows{where}.")
 
 
 def require_data(data: object) -> Data:

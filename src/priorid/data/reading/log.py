@@ -14,7 +14,7 @@ import numpy as np
 
 from priorid.arrays import Indices, Matrix, Vector
 from priorid.data import preparing
-from priorid.data.dataset import SAMPLE_TIME_TOLERANCE, Data
+from priorid.data.dataset import SAMPLE_TIME_TOLERANCE, Data, Experiment
 from priorid.data.health import marker_notes
 from priorid.data.reading.clock import Clock, find_clock
 from priorid.data.reading.columns import Column, Columns, folded, listing
@@ -58,6 +58,7 @@ def read(
     outputs: Keys = None,
     dt: float | None = None,
     *,
+    setpoints: Keys = None,
     time: Key | None = None,
     missing: Markers = (),
     resample: float | None = None,
@@ -79,6 +80,8 @@ def read(
         those named u, y, u1, y1, ...
     dt
         The sample time, where the file does not give it.
+    setpoints
+        The columns that hold the set points of a controller that was in the loop.
     time
         The time column, if it is not found by itself, or ``"none"`` to ignore it.
     missing
@@ -100,7 +103,9 @@ def read(
                 f"Expected the name of a file, or a list of them, not a {type(file).__name__}. "
                 "For arrays use Data, and for a DataFrame Data.from_frame."
             )
-    data = Data.concat(read_log(file, inputs, outputs, options).data for file in files)
+    data = Data.concat(
+        read_log(file, inputs, outputs, options, setpoints=setpoints).data for file in files
+    )
     if data.notes:
         warnings.warn("\n".join(data.notes), stacklevel=2)
     return data
@@ -112,6 +117,7 @@ def read_log(
     outputs: Keys,
     options: Options,
     *,
+    setpoints: Keys = None,
     optional_outputs: bool = False,
     survey: bool = False,
 ) -> Log:
@@ -124,13 +130,13 @@ def read_log(
     path = Path(path).expanduser()
     try:
         columns = read_columns(path, options)
-        u, y = _choose(columns, inputs, outputs, optional_outputs)
+        u, y, r = _choose(columns, inputs, outputs, setpoints, optional_outputs)
         if not u and not y and not survey:
             raise DataError(
                 "Name the inputs and outputs, with inputs= and outputs= (-u and -y). "
                 + columns.offer()
             )
-        log = _survey(columns, u, y, options) if survey else _assemble(columns, u, y, options)
+        log = (_survey if survey else _assemble)(columns, u, y, r, options)
     except DataError as error:
         raise DataError(f"{path}: {error}") from error.__cause__
     notes = dict.fromkeys([*columns.notes, *log.data.notes, *marker_notes(log.data)])
@@ -138,8 +144,8 @@ def read_log(
 
 
 def _choose(
-    columns: Columns, inputs: Keys, outputs: Keys, optional_outputs: bool
-) -> tuple[Chosen, Chosen]:
+    columns: Columns, inputs: Keys, outputs: Keys, setpoints: Keys, optional_outputs: bool
+) -> tuple[Chosen, Chosen, Chosen]:
     def named(letter: str) -> list[Key]:
         names = {folded(c.heading.rpartition(".")[2]) for c in columns.all}
         found = [name for name in names if re.fullmatch(letter + r"\d*", name)]
@@ -152,28 +158,29 @@ def _choose(
     wanted = listed(outputs)
     if optional_outputs and listed(inputs) and not any(map(columns.find, wanted)):
         wanted = []
-    u, y = pick(listed(inputs)), pick(wanted)
-    taken = [column.number for _, column in u + y]
+    u, y, r = pick(listed(inputs)), pick(wanted), pick(listed(setpoints))
+    taken = [column.number for _, column in u + y + r]
     if len(set(taken)) < len(taken):
-        raise DataError(f"A column is chosen twice: {listing(c for _, c in u + y)}.")
+        raise DataError(f"A column is chosen twice: {listing(c for _, c in u + y + r)}.")
     for keys, letter, chosen in (inputs, "u", u), (outputs, "y", y):
         if keys is None:
             chosen += [pair for pair in pick(named(letter)) if pair[1].number not in taken]
-    return (u, y) if y or inputs is not None or outputs is not None else ([], [])
+    return (u, y, r) if y or inputs is not None or outputs is not None else ([], [], r)
 
 
-def _survey(columns: Columns, u: Chosen, y: Chosen, options: Options) -> Log:
+def _survey(columns: Columns, u: Chosen, y: Chosen, r: Chosen, options: Options) -> Log:
     """As much as can be read, with a note for each obstacle."""
     notes = []
     if not u and not y:
         rows, clock = max(len(column.cells) for column in columns.all), None
         with suppress(DataError):
             clock = find_clock(columns, (), rows, options) if len(columns.all) > 1 else None
+        taken = [*(clock.sources if clock else ()), *(column.number for _, column in r)]
         for column in columns.all:
             try:
                 if len(column.cells) != rows:
                     raise DataError(f"It has {len(column.cells):,} rows, not {rows:,}.")
-                if not clock or column.number not in clock.sources:
+                if column.number not in taken:
                     columns.numbers(column, options)
                     y = [*y, (columns.name_of(column.number, column), column)]
             except DataError as error:
@@ -181,18 +188,18 @@ def _survey(columns: Columns, u: Chosen, y: Chosen, options: Options) -> Log:
         if not y:
             raise DataError(" ".join(["There is no column of numbers.", *notes[:1]]))
     try:
-        log = _assemble(columns, u, y, options)
+        log = _assemble(columns, u, y, r, options)
     except DataError as error:
-        log = _assemble(columns, u, y, replace(options, time="none", resample=None))
+        log = _assemble(columns, u, y, r, replace(options, time="none", resample=None))
         notes.append(f"The times were ignored here, but a fit would stop: {error}")
     facts = {**log.facts, "Columns": listing(columns.all)}
     return replace(log, data=log.data.noted([*log.data.notes, *notes]), facts=facts)
 
 
-def _assemble(columns: Columns, u: Chosen, y: Chosen, options: Options) -> Log:
-    chosen = [column for _, column in u + y]
+def _assemble(columns: Columns, u: Chosen, y: Chosen, r: Chosen, options: Options) -> Log:
+    chosen = [column for _, column in u + r + y]
     if len(lengths := {len(column.cells) for column in chosen}) > 1:
-        sizes = ", ".join(f"{name!r} has {len(column.cells):,}" for name, column in u + y)
+        sizes = ", ".join(f"{name!r} has {len(column.cells):,}" for name, column in u + r + y)
         raise DataError(f"The columns need the same number of rows, but {sizes}.")
     rows = lengths.pop()
     values = [columns.numbers(column, options) for column in chosen]
@@ -209,18 +216,18 @@ def _assemble(columns: Columns, u: Chosen, y: Chosen, options: Options) -> Log:
     # Where dt is given, times without a unit only count the rows.
     if clock and options.resample and (clock.in_seconds or not options.dt):
         times, table, starts = preparing.resampled_log(
-            clock.times, np.column_stack(values), options.resample, len(u)
+            clock.times, np.column_stack(values), options.resample, len(u + r)
         )
         if starts:
             notes.append(
                 f"Long gaps and steps back in time divide it in {len(starts) + 1} experiments."
             )
-        data = _data(u, y, [*table.T], options.resample, starts)
+        data = _data(u, y, r, [*table.T], options.resample, starts)
         return Log(data.noted(notes), facts, {"time": times}, slice(None))
 
     grid = even_grid(clock.times, clock.name, lines) if clock else _row_grid(columns, chosen, rows)
     dt = _sample_time(grid, clock, options, notes)
-    data = _data(u, y, [*map(grid.place, values)], dt, grid.starts).noted(notes + grid.notes)
+    data = _data(u, y, r, [*map(grid.place, values)], dt, grid.starts).noted(notes + grid.notes)
     if options.resample:
         return Log(data.resample(options.resample), facts, {}, slice(None))
     samples = np.arange(len(data))[grid.samples][::-1] if backwards else grid.samples
@@ -256,7 +263,9 @@ def _sample_time(
     return given or found
 
 
-def _data(u: Chosen, y: Chosen, values: list[Vector], dt: float | None, starts: list[int]) -> Data:
+def _data(
+    u: Chosen, y: Chosen, r: Chosen, values: list[Vector], dt: float | None, starts: list[int]
+) -> Data:
     """Data that takes over ``values``. They are checked already, and a long log is not copied."""
 
     def experiments(columns: list[Vector]) -> list[Matrix]:
@@ -267,9 +276,11 @@ def _data(u: Chosen, y: Chosen, values: list[Vector], dt: float | None, starts: 
         matrix.flags.writeable = False
         return np.split(matrix, starts)
 
-    inputs, outputs = ([name for name, _ in chosen] for chosen in (u, y))
-    named = Data(np.zeros((1, len(u))), np.zeros((1, len(y))), dt, inputs=inputs, outputs=outputs)
-    return named._with([*zip(*map(experiments, (values[: len(u)], values[len(u) :])), strict=True)])
+    row = {name: [0.0] for name, _ in u + r + y}
+    inputs, outputs, setpoints = ([name for name, _ in chosen] for chosen in (u, y, r))
+    named = Data.from_frame(row, inputs, outputs, dt, setpoints=setpoints)
+    signals = values[: len(u)], values[len(u + r) :], values[len(u) : len(u + r)]
+    return named._with(map(Experiment, *map(experiments, signals)))
 
 
 def _missing_notes(chosen: list[Column], values: list[Vector]) -> list[str]:
