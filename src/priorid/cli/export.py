@@ -54,4 +54,4 @@ def export(
         "written to": str(out),
     }
     sizes = {"inputs": fitted.inputs, "outputs": fitted.outputs, "states": fitted.state_size}
-    show(Summary(fitted.summary().title, facts), json, **sizes)
+    show(Summary(fitted.title, facts), json, **sizes)

@@ -23,7 +23,7 @@ def require_dwo(model: Model, keyword: str) -> "DwoModel":
     from priorid.dwo.model import DwoModel  # Other controllers need not wait for this import.
 
     if not isinstance(model, DwoModel):
-        raise SettingError(f"{keyword} needs a DWO model, not {model.summary().title}.")
+        raise SettingError(f"{keyword} needs a DWO model, not {model.title}.")
     return model
 
 

@@ -12,7 +12,6 @@ from priorid.compiled import OK, Frame, Handles, call_map, map_routine, unpack
 from priorid.data import Data, Lags
 from priorid.errors import SettingError
 from priorid.model import LaggedModel
-from priorid.summary import Summary
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,10 +45,11 @@ class Blend(LaggedModel, kind="dwo.blend"):
     def refitted(self, data: Data) -> Self:
         return self.of([member.refitted(data) for member in self.members])
 
-    def summary(self) -> Summary:
-        titles = [member.summary().title for member in self.members]
+    @property
+    def title(self) -> str:
+        titles = [member.title for member in self.members]
         listing = ", ".join(f"{titles.count(title)} {title}" for title in dict.fromkeys(titles))
-        return super().summary().extended(f"Mean of {listing}")
+        return f"Mean of {listing}"
 
 
 def _joint_lags(members: Sequence[LaggedModel]) -> Lags:

@@ -35,7 +35,7 @@ class Choices(Storable, kind="dwo.choices"):
         anchor = model.anchor
         facts = {
             "lags": str(model.weight_lags),
-            "anchor": "none" if anchor is None else f"{anchor.summary().title} ({anchor.lags})",
+            "anchor": "none" if anchor is None else f"{anchor.title} ({anchor.lags})",
             "training samples": f"{len(model.training_data):,}",
             "chosen from the data": ", ".join(self.estimated) or "nothing",
         }
@@ -56,4 +56,4 @@ class Choices(Storable, kind="dwo.choices"):
         if self.trials:
             title = "Free runs on held-out training data"
             tables.append(Table(title, ("candidate", "NRMSE"), self.trials[:_LISTED_TRIALS]))
-        return summary.extended("DWO", facts, tuple(tables))
+        return summary.extended(facts=facts, tables=tuple(tables))

@@ -124,7 +124,7 @@ class DWO:
         anchor = self.anchor
         if isinstance(anchor, Model) and not isinstance(anchor, LaggedModel):
             raise SettingError(
-                f"The anchor is a {anchor.summary().title} model, which has hidden states. An "
+                f"The anchor is a {anchor.title} model, which has hidden states. An "
                 "anchor must be a function of past inputs and outputs, as NARX models are."
             )
         if not isinstance(anchor, LaggedModel) and anchor not in ("auto", "linear", "zero", None):

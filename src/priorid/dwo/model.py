@@ -182,6 +182,10 @@ class DwoModel(LaggedModel, kind="dwo.model"):
         self.smoothers  # noqa: B018
         return self
 
+    @property
+    def title(self) -> str:
+        return "DWO"
+
     def summary(self) -> Summary:
         return self.choices.describe(self, super().summary())
 

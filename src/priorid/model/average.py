@@ -141,7 +141,7 @@ class Average(Model, kind="model.average"):
 
     def summary(self) -> Summary:
         pairs = zip(self.members, self.weights.mean(axis=1).tolist(), strict=True)
-        rows = tuple((member.summary().title, weight) for member, weight in pairs)
+        rows = tuple((member.title, weight) for member, weight in pairs)
         return super().summary().extended(tables=(Table("Members", ("model", "weight"), rows),))
 
 

@@ -72,6 +72,11 @@ class Model(Storable, ABC):
         return False
 
     @property
+    def title(self) -> str:
+        """What kind of model this is, in a word or a few."""
+        return type(self).__name__
+
+    @property
     def inputs(self) -> tuple[str, ...]:
         """The names of the input channels."""
         return self.channels.inputs
@@ -188,7 +193,7 @@ class Model(Storable, ABC):
         facts = {"inputs": ", ".join(self.inputs) or "none", "outputs": ", ".join(self.outputs)}
         if self.dt is not None:
             facts["sample time"] = f"{self.dt:g}"
-        return Summary(type(self).__name__, facts)
+        return Summary(self.title, facts)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file of JSON and arrays. A failure leaves any old file whole."""

@@ -177,7 +177,7 @@ class ParametricModel(Model):
         return self.refit(data, warm=True, max_iterations=_QUICK_ITERATIONS)
 
     def summary(self) -> Summary:
-        summary = super().summary().extended(title=self.title)
+        summary = super().summary()
         return self.report.added_to(summary, self.parameters) if self.report else summary
 
     def _fitted(self) -> FitReport:

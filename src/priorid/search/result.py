@@ -36,6 +36,11 @@ class IdentifiedModel(Average, kind="search.identified"):
     notes: tuple[str, ...]
 
     @property
+    def title(self) -> str:
+        count = len(self.members)
+        return f"Average of {count} models" if count > 1 else self.members[0].title
+
+    @property
     def leaderboard(self) -> Table:
         """Every candidate, the best first."""
         return _table(self.entries)
@@ -46,10 +51,8 @@ class IdentifiedModel(Average, kind="search.identified"):
             for place, entry in enumerate(self.entries)
             if place < _SHOWN or entry.weight or entry.remark == SIMPLEST
         )
-        count = len(self.members)
-        title = f"Average of {count} models" if count > 1 else self.members[0].summary().title
         facts = {"held-out NRMSE": self.held_out_error, "candidates": len(self.entries)}
-        return Model.summary(self).extended(title, facts, (_table(shown),), self.notes)
+        return Model.summary(self).extended(None, facts, (_table(shown),), self.notes)
 
 
 def _table(entries: tuple[Entry, ...]) -> Table:

@@ -104,7 +104,7 @@ def summary(model: "StateSpaceModel") -> Summary:
         )
     errors = model.noise * model.channels.y.std
     facts["one-step RMSE"] = ", ".join(f"{error:.5g}" for error in errors)
-    shown = Model.summary(model).extended(model.title, facts)
+    shown = Model.summary(model).extended(facts=facts)
     if model.report:
         shown = replace(model.report, unidentified=()).added_to(shown, model.parameters)
     tables = [table for table in shown.tables if table.title != "Parameters"]

@@ -116,14 +116,9 @@ def named(given: Any, kind: type[T], name_of: Callable[[T], str]) -> dict[str, T
     }
 
 
-def title_of(model: Model) -> str:
-    """What a legend calls a model that the user has not named."""
-    return model.summary().title
-
-
 def named_models(models: Several[Model]) -> dict[str, Model]:
     """``models`` by name. They must be of the same channels."""
-    found = named(models, Model, title_of)  # type: ignore[type-abstract]
+    found = named(models, Model, lambda model: model.title)  # type: ignore[type-abstract]
     if len({(model.inputs, model.outputs) for model in found.values()}) > 1:
         raise SettingError("Models in one plot need the same inputs and outputs, in one order.")
     return found

@@ -27,7 +27,6 @@ from priorid.report.plot.canvas import (
     panels,
     plain,
     time_label,
-    title_of,
 )
 from priorid.report.plot.traces import Band, Trace
 from priorid.report.replay import Replay
@@ -77,7 +76,7 @@ def compare(
 
 def runs(runs: Several[Run], *, level: float | None = 0.95, ax: Target = None) -> Panels:
     """Runs that were made already, such as forecasts or what-if runs: one axes an output."""
-    by_name = named(runs, Run, lambda run: title_of(run.model))
+    by_name = named(runs, Run, lambda run: run.model.title)
     shapes = {(run.data.outputs, *map(len, run.data.experiments)) for run in by_name.values()}
     if len(shapes) > 1:
         raise SettingError("Runs in one plot need the same outputs and the same number of rows.")
