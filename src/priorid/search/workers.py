@@ -1,7 +1,10 @@
 """Jobs on all cores, or on a Dask cluster, through joblib."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+from threading import Lock
 from typing import Any, TypeAlias, TypeVar
 
 from priorid.checks import whole_number
@@ -39,17 +42,47 @@ def results(jobs: Jobs[T], *, here: bool = False) -> Iterator[tuple[int, T]]:
     if here:
         yield from (_numbered(number, job) for number, job in enumerate(jobs))
         return
-    parallel = joblib.Parallel(return_as="generator_unordered", batch_size=1, max_nbytes=None)
-    with closing(parallel(joblib.delayed(_numbered)(*pair) for pair in enumerate(jobs))) as done:
-        yield from done
+    calls = (joblib.delayed(_numbered)(*pair) for pair in enumerate(jobs))
+    parallel = partial(joblib.Parallel, batch_size=1, max_nbytes=None)
+    if joblib.parallel.get_active_backend()[0].supports_return_generator:
+        with closing(parallel(return_as="generator_unordered")(calls)) as done:
+            yield from done
+    else:
+        yield from parallel()(calls)
+
+
+class _JobSettings:
+    """No warnings, and no threads in BLAS, which would change the order of sums and the result.
+
+    Both hold for the whole process. Jobs in threads end in any order, so the first to start makes
+    the settings, and the last to end undoes them.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._jobs, self._made = Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        import scipy.linalg  # noqa: F401  Its own BLAS must be loaded to be limited.
+        from threadpoolctl import threadpool_limits
+
+        with self._lock:
+            if not self._jobs:
+                self._made.enter_context(threadpool_limits(1, user_api="blas"))
+                self._made.enter_context(warnings.catch_warnings(action="ignore"))
+            self._jobs += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._jobs -= 1
+            if not self._jobs:
+                self._made.close()
+
+
+_SETTINGS = _JobSettings()
 
 
 def _numbered(number: int, job: Callable[[], T]) -> tuple[int, T]:
-    """Threads in BLAS would change the order of sums, and so the result."""
-    import scipy.linalg  # noqa: F401  It has a BLAS of its own, which must be loaded to be limited.
-    from threadpoolctl import threadpool_limits
-
-    with threadpool_limits(1, user_api="blas"):
+    with _SETTINGS:
         return number, job()
 
 
