@@ -1,20 +1,18 @@
-"""The one place that sets Numba's options and its disk cache.
+"""The one place that sets Numba's options.
 
 Kernels release the GIL and cannot allocate: Python makes every array and passes it in. That
 takes reference counting out of the hot loops and keeps compile times short. Numba cannot type
 ``if x := f():``, so kernels do without it.
 """
 
-import hashlib
-import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from functools import cache
-from pathlib import Path
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import numba
 from numba.core import compiler, compiler_machinery, event, lowering, typed_passes
+
+from priorid.compiled.cache import cached_on_disk
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -79,44 +77,6 @@ class _CompactCompiler(compiler.CompilerBase):
         ]
         pipeline.finalize()
         return [pipeline]
-
-
-def cached_on_disk(decorate: Callable[[Any], Any], function: Callable[..., Any]) -> Any:
-    """Apply a Numba decorator, with a cache that also notices changes to callees.
-
-    Numba checks only the function's own file, so after an upgrade it would load callers that
-    hold old copies of their callees. It names cache files after ``__qualname__``.
-    """
-    function.__qualname__ = f"{function.__name__}_{_digest(function.__module__)}"
-    compiled = decorate(function)
-    with suppress(RuntimeError):  # No folder is writable: compile in every process.
-        compiled.enable_caching()
-    return compiled
-
-
-@cache
-def _digest(module_name: str) -> str:
-    """A hash of a module, of this room, and of every file whose kernels or frames it can reach."""
-    files = {*Path(__file__).parent.glob("*.py"), *_reachable_files(module_name)}
-    return hashlib.sha256(b"".join(map(_source, sorted(files)))).hexdigest()[:8]
-
-
-@cache
-def _source(path: Path) -> bytes:
-    return path.read_bytes()
-
-
-@cache
-def _reachable_files(module_name: str) -> frozenset[Path]:
-    module = sys.modules[module_name]
-    files = {path} if (path := Path(getattr(module, "__file__", ""))).is_file() else set()
-    for value in list(vars(module).values()):
-        is_frame = isinstance(value, type) and issubclass(value, tuple)
-        if is_frame or isinstance(value, numba.core.dispatcher.Dispatcher):
-            origin = value.__module__
-            if origin != module_name and origin.startswith("priorid."):
-                files |= _reachable_files(origin)
-    return frozenset(files)
 
 
 @contextmanager

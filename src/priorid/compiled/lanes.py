@@ -48,13 +48,20 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, kind, ir.VectorType(element, kind.count))
 
 
-def _pointer(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _pointer(context: Any, builder: Any, signature: Any, arguments: Any, rows: int) -> Any:
+    """The address of some lanes. Under bounds checks, so many ``rows`` of them must fit."""
     kind = signature.args[0]
     array = context.make_array(kind)(context, builder, arguments[0])
     length = builder.extract_value(array.shape, 1)
     offset = builder.add(builder.mul(arguments[1], length), arguments[2])
     if kind.ndim == 3:  # Numba's own indexing would not know the last length until run time.
         offset = builder.mul(offset, offset.type(Lanes(kind.dtype).count))
+    if context.enable_boundscheck:
+        height = builder.extract_value(array.shape, 0)
+        cgutils.do_boundscheck(context, builder, arguments[1], height)
+        if rows:
+            end = builder.add(offset, offset.type(rows * Lanes(kind.dtype).count - 1))
+            cgutils.do_boundscheck(context, builder, end, array.nitems)
     pointer = builder.gep(array.data, [offset], inbounds=True)
     return builder.bitcast(pointer, context.get_value_type(Lanes(kind.dtype)).as_pointer())
 
@@ -80,7 +87,8 @@ def load(_context: Any, array: Any, block: Any, row: Any) -> Any:
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_pointer(context, builder, signature, arguments), align=4)
+        rows = int(array.ndim == 3)  # A load may run past a matrix, into padding that follows it.
+        return builder.load(_pointer(context, builder, signature, arguments, rows), align=4)
 
     return Lanes(array.dtype)(array, types.intp, types.intp), generate
 
@@ -90,11 +98,11 @@ def store(_context: Any, array: Any, block: Any, row: Any, value: Any) -> Any:
     """Write ``value`` where :func:`load` reads. A tuple of values goes to consecutive rows."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        pointer = _pointer(context, builder, signature, arguments)
         if isinstance(value, types.BaseTuple):
             rows = cgutils.unpack_tuple(builder, arguments[3])
         else:
             rows = [_as_lanes(context, builder, arguments[3], value, Lanes(array.dtype))]
+        pointer = _pointer(context, builder, signature, arguments, len(rows))
         for offset, lanes in enumerate(rows):
             builder.store(lanes, builder.gep(pointer, [_INDEX(offset)]), align=4)
 

@@ -25,8 +25,9 @@ from numba.core.ccallback import CFunc
 from numba.extending import intrinsic
 
 from priorid.arrays import Indices, Matrix, Vector
+from priorid.compiled.cache import cached_on_disk
 from priorid.compiled.frames import Frame, Handle, unpack
-from priorid.compiled.jit import OPTIONS, cached_on_disk
+from priorid.compiled.jit import OPTIONS
 from priorid.compiled.status import OK, defer
 
 _VECTOR, _MATRIX = types.float64[::1], types.float64[:, ::1]
