@@ -12,7 +12,7 @@ import priorid
 PACKAGE = Path(priorid.__file__).parent
 FLOORS = [
     {"errors", "progress", "summary"},
-    {"arrays", "checks"},
+    {"arrays", "checks", "products"},
     {"compiled", "storage"},
     {"data"},
     {"model", "systems"},

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+import priorid as pid
 from priorid.cli import models
 
 HEAVY = {"sklearn", "matplotlib", "casadi", "piqp", "scipy.signal", "scipy.optimize"}
@@ -82,6 +83,29 @@ def test_no_command_overwrites_a_file_that_it_uses(priorid, model, fit, line):
     outcome = priorid(line.format(fit=fit))
     assert outcome.code == 2 and "would overwrite" in outcome.err
     assert {file: file.read_bytes() for file in Path().iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    ("line", "content"),
+    [
+        ("export plant.priorid -o main.c", "/* Calls priorid's C99. */ int main(void) {}"),
+        ("export plant.priorid -o main.h", "#define MINE 1"),
+        ("export plant.priorid -o mine.casadi", "jhpnnagiieahaaaa"),
+        ("describe plant.priorid --report index.html", "<!doctype html><body>Mine</body>"),
+    ],
+)
+def test_only_its_own_files_are_replaced_unless_forced(priorid, model, line, content):
+    (target := Path(line.split()[-1])).write_text(content)
+    outcome = priorid(line)
+    assert (outcome.code, target.read_text()) == (2, content) and "--force" in outcome.err
+    assert priorid(f"{line} --force").code == 0 and target.read_text("utf-8") != content
+    assert priorid(line).code == 0
+
+
+def test_write_report_leaves_a_foreign_page(model):
+    Path("index.html").write_text("<!doctype html>")
+    with pytest.raises(pid.SettingError, match="force=True"):
+        pid.write_report("index.html", pid.load(model))
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
@@ -26,6 +26,7 @@ Target = Annotated[Path | None, Parameter(name=["--out", "-o"])]
 Report = Annotated[Path | None, Parameter(help="Write an HTML page of plots and scores.")]
 Switch = Annotated[bool, Parameter(negative=(), show_default=False)]
 Json = Annotated[Switch, Parameter(help="Print JSON.")]
+Force = Annotated[Switch, Parameter(help="Replace a file even if priorid did not write it.")]
 
 _QUIET_SECONDS = 1.0
 _SECONDS_BETWEEN_LINES = 3.0
@@ -58,30 +59,6 @@ def check_targets(targets: Iterable[Path | None], sources: Iterable[Path]) -> No
                     f"Writing {target} would overwrite a file in use here. Choose another name."
                 )
         taken.append(target)
-
-
-class Product(NamedTuple):
-    """A kind of file that commands write: its name, and the bytes near its start that tell it."""
-
-    name: str
-    mark: bytes
-    own_suffix: str | None
-
-    def check_replaces(self, target: Path | None) -> None:
-        """Refuse to replace a file of another kind, such as a log that was named by a slip."""
-        if target is None or not target.is_file() or target.suffix == self.own_suffix:
-            return
-        with target.open("rb") as file:
-            start = file.read(4096)
-        if start and self.mark not in start:
-            raise SettingError(
-                f"{target} exists, and is not {self.name}. Choose another name, or delete it first."
-            )
-
-
-MODEL = Product("a model file", b"model.json", ".priorid")
-PAGE = Product("a report", b"<!doctype html>", ".html")
-RUN = Product("the result of a run", b"_sim", None)  # Logs end in .csv too.
 
 
 @contextmanager

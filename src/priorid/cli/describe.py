@@ -3,13 +3,16 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from priorid.cli.console import PAGE, Json, Report, check_targets, show, showing_progress
+from priorid.cli.console import Force, Json, Report, check_targets, show, showing_progress
+from priorid.products import PAGE
 
 if TYPE_CHECKING:
     from priorid.model import Model
 
 
-def describe(model: Path, /, *, report: Report = None, json: Json = False) -> None:
+def describe(
+    model: Path, /, *, report: Report = None, force: Force = False, json: Json = False
+) -> None:
     """Print a saved model: its equation or settings, its parameters and how it was fitted.
 
     An average is followed by each of its members.
@@ -22,13 +25,13 @@ def describe(model: Path, /, *, report: Report = None, json: Json = False) -> No
     from priorid.model import load
 
     check_targets([report], [model])
-    PAGE.check_replaces(report)
+    PAGE.check_replaces(report, force)
     fitted = load(model)
     if report:
         from priorid.report.page import write_report
 
         with showing_progress():
-            write_report(report, fitted)
+            write_report(report, fitted, force=force)
     show(fitted.summary(), json, **numbers_of(fitted))
     if not json:
         for member in getattr(fitted, "members", ()):

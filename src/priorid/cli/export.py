@@ -6,8 +6,9 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from priorid.cli.console import Json, check_targets, show
+from priorid.cli.console import Force, Json, check_targets, show
 from priorid.errors import SettingError
+from priorid.products import C_SOURCE, CASADI
 from priorid.summary import Summary
 
 
@@ -17,6 +18,7 @@ def export(
     *,
     out: Annotated[Path, Parameter(name=["--out", "-o"])],
     name: str = "plant",
+    force: Force = False,
     json: Json = False,
 ) -> None:
     """Write a saved parametric model as C, or as a CasADi function.
@@ -38,6 +40,7 @@ def export(
     if (ending := out.suffix.lower()) not in (".c", ".h", ".casadi"):
         raise SettingError(f"--out is {out}; expected a name that ends in .c, .h or .casadi.")
     check_targets([out], [model])
+    (CASADI if ending == ".casadi" else C_SOURCE).check_replaces(out, force)
     fitted = load(model)
     if ending == ".casadi":
         with TemporaryDirectory() as folder:  # CasADi writes this format only to a named file.

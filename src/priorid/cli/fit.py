@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from priorid.cli.console import (
-    MODEL,
-    PAGE,
+    Force,
     Inputs,
     Json,
     Outputs,
@@ -21,6 +20,7 @@ from priorid.cli.describe import numbers_of
 from priorid.cli.models import ModelFlags
 from priorid.cli.reading import Reading
 from priorid.errors import SettingError
+from priorid.products import MODEL, PAGE
 
 if TYPE_CHECKING:
     from priorid.data import Data
@@ -35,6 +35,7 @@ def fit(
     hold_out: float | None = None,
     init: int | None = None,
     report: Report = None,
+    force: Force = False,
     json: Json = False,
     model: ModelFlags | None = None,
     reading: Reading | None = None,
@@ -66,8 +67,8 @@ def fit(
         whole_number("--init", init)
     model, reading = model or ModelFlags(), reading or Reading()
     check_targets([out, report], filter(None, [*files, *(test or ()), model.dwo.anchor_file]))
-    MODEL.check_replaces(out)
-    PAGE.check_replaces(report)
+    MODEL.check_replaces(out, force)
+    PAGE.check_replaces(report, force)
     logs = _logs(reading.data(files, inputs, outputs), hold_out, test or [], reading)
 
     with showing_progress():

@@ -4,8 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from priorid.cli.console import (
-    PAGE,
-    RUN,
+    Force,
     Inputs,
     Json,
     Outputs,
@@ -17,6 +16,7 @@ from priorid.cli.console import (
 )
 from priorid.cli.reading import Reading
 from priorid.errors import SettingError
+from priorid.products import PAGE, RUN
 from priorid.summary import Cell, Summary
 
 if TYPE_CHECKING:
@@ -41,6 +41,7 @@ def simulate(
     level: float = 0.95,
     scheduler: str | None = None,
     report: Report = None,
+    force: Force = False,
     json: Json = False,
     reading: Reading | None = None,
 ) -> None:
@@ -74,8 +75,8 @@ def simulate(
     check_targets([out, report], [model, file])
     if out and out.suffix.lower() in _NOT_TEXT:
         raise SettingError(f"--out is {out}, and the run is written as CSV. End the name in .csv.")
-    RUN.check_replaces(out)
-    PAGE.check_replaces(report)
+    RUN.check_replaces(out, force)
+    PAGE.check_replaces(report, force)
     probability("--level", level)
     fitted = load(model)
     names = inputs or fitted.inputs, outputs or fitted.outputs

@@ -8,6 +8,7 @@ from priorid import progress
 from priorid.data import Data
 from priorid.errors import SettingError
 from priorid.model import Average, Model
+from priorid.products import PAGE
 from priorid.report import markup
 from priorid.report.contents import plots_of
 from priorid.report.replay import TRAINING, Assessment
@@ -22,14 +23,17 @@ def write_report(
     test: Data | Mapping[str, Data] | None = None,
     *,
     init: int | None = None,
+    force: bool = False,
 ) -> None:
     """Write one HTML page with the model's scores, equation, constraints and plots.
 
     ``training`` is the data that it was fitted to, and ``test`` one or several named logs that it
     was not. Without any, the page shows the model alone. ``init`` is as in ``simulate``.
+    A file that is not one of these reports is replaced only with ``force``.
     """
     if not isinstance(model, Model):
         raise SettingError(f"Expected a fitted model, got a {type(model).__name__}.")
+    PAGE.check_replaces(path, force)
     logs = {} if training is None else {TRAINING: training}
     if test is not None:
         logs |= test if isinstance(test, Mapping) else {"test": test}
