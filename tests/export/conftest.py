@@ -13,8 +13,8 @@ def drains(x, u, p):
     return [p.a * u[0] - p.b * np.sqrt(x.level), (x.level - x.sensor) / 0.3], x.sensor
 
 
-def fitted(structure, data):
-    return structure.fit(data, max_iterations=5), data
+def fitted(structure, data, *priors):
+    return structure.fit(data, priors, max_iterations=5), data
 
 
 def averaged(names, weights, tolerance):
@@ -25,6 +25,7 @@ def averaged(names, weights, tolerance):
 ONE, TWO = pid.Data(tank().u, tank().y, dt=0.5), coupled_plant(150)
 SERIES = pid.Data(y=TWO.y)
 TANK = {"states": {"level": 4, "sensor": 4}, "parameters": {"a": 1, "b": 1}}
+RISING = pid.Monotone(points=5)
 BASIS = {
     "root": lambda r: np.sqrt(np.abs(r["y(t-1)"])),
     "gate": lambda r: np.where(r["u(t-1)"] > 2, r["y(t-1)"], 0.0),
@@ -54,6 +55,10 @@ FAMILIES = {
     "integrator": lambda: fitted(pid.ProcessModel(integrator=True, zero=True, max_delay=2), ONE),
     "grey box": lambda: fitted(pid.GreyBox(drains, **TANK, substeps=5, stiff=False), ONE),
     "stiff": lambda: fitted(pid.GreyBox(drains, **TANK, substeps=6, stiff=True), ONE),
+    "rising neural": lambda: fitted(pid.NeuralNARX(1, 2, units=2), ONE, RISING),
+    "rising tanh": lambda: fitted(pid.NonlinearStateSpace(1, 3, units=2), ONE, RISING),
+    "rising chain": lambda: fitted(pid.HammersteinWiener(1, 2, output_bends=1), ONE, RISING),
+    "rising grey box": lambda: fitted(pid.GreyBox(drains, **TANK, substeps=5), ONE, RISING),
     "average": lambda: averaged(["fir", "tanh", "grey box"], [1, 2, 0], np.inf),
     "robust average": lambda: averaged(["fir", "static", "basis", "tanh"], [2, 1, 3, 1], 0.1),
 }

@@ -41,6 +41,7 @@ def _narx(data):
 MAKERS = {
     "arx": lambda data: pid.ARX(2, 2).fit(data, [pid.StaticGain(1.0), pid.Ridge()]),
     "polynomial": lambda data: pid.PolynomialNARX(1, 1).fit(data),
+    "monotone": lambda data: pid.PolynomialNARX(1, 1).fit(data, [pid.Monotone(points=5)]),
     "basis": lambda data: pid.BasisNARX(1, 1, basis={"square": FUNCTIONS["square"]}).fit(data),
     "local-linear": lambda data: pid.LocalLinear(1, 1, regimes=2).fit(data),
     "neural": lambda data: pid.NeuralNARX(1, 1, units=2).fit(data, **_QUICK),

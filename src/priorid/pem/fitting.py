@@ -69,6 +69,7 @@ def fit(
     priors, horizon = as_priors(priors), checked_horizon(horizon)
     limit = MAX_ITERATIONS if max_iterations is None else max_iterations
     limit = whole_number("max_iterations", limit)
+    model = replace(model, continuations=())
     problem, terms = posed(model, data, priors, horizon, weights)
 
     def solved(problem: Problem, model: M, data: Data, guess: Vector | None) -> Solution[M]:
@@ -95,6 +96,8 @@ def fit(
     if not report.converged and max_iterations is None:
         warnings.warn(report.shortfall(), StoppedShortWarning, stacklevel=3)
     fitted = replace(solution.model.finished(data), report=report, calibration=None)
+    for prior in priors:
+        fitted = prior.continued(fitted, data)
     return calibrated(fitted, fitted.refitted, data)
 
 

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,7 @@ from priorid.data import Data
 from priorid.errors import SettingError
 from priorid.model import Model
 from priorid.pem import fitting
+from priorid.pem.continuation import Continuation
 from priorid.pem.criteria import Criteria
 from priorid.pem.losses.base import Horizon, Loss
 from priorid.pem.losses.simulation import Simulation
@@ -38,12 +39,18 @@ class ParametricModel(Model):
 
     theta: Vector = field(kw_only=True)
     report: FitReport | None = field(default=None, kw_only=True)
+    continuations: tuple[Continuation, ...] = field(default=(), kw_only=True)
+
+    is_black_box: ClassVar[bool] = True
+    """Whether the equations are none of the user's, and so say nothing outside the data."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_shape("theta", self.theta, np.size(self.theta))
 
     def check_loaded(self) -> None:
+        for line in self.continuations:
+            require_shape("A continuation", line.jacobian, *map(len, self.continued_part()))
         if self.report:
             count = len(self.parameter_map().names)
             require_shape("standard_errors", self.report.standard_errors, count)
@@ -85,6 +92,11 @@ class ParametricModel(Model):
     def linear_part(self) -> Transition | None:
         """A, if the next state is A state + B u + a bounded function. ``Stable`` acts on it."""
         return None
+
+    def continued_part(self) -> tuple[Indices, Indices]:
+        """The entries of (next state, y) and of (state, u) that ``continuations`` work on."""
+        size = self.state_size
+        return np.arange(size + len(self.outputs)), np.arange(size + len(self.inputs))
 
     def corrected_step(self) -> Frame:
         """A step routine whose input is (u, measured y), and which corrects the next state.

@@ -1,11 +1,12 @@
 """y(t) = f(phi(t)) of the NARX structures, in CasADi's symbols."""
 
 import math
-from functools import singledispatch
+from functools import partial, singledispatch
 from typing import Any
 
 import numpy as np
 
+from priorid.control.export.continuation import continued_map
 from priorid.control.export.vectors import Expression, casadi, joined, picked, times
 from priorid.errors import SettingError
 from priorid.pem.physical.grey.expressions import as_expression
@@ -21,6 +22,10 @@ _CHECKED_POINTS = 20
 
 def prediction(model: NarxModel, phi: Expression) -> Expression:
     """The outputs, in the user's units."""
+    return continued_map(partial(_equation, model), model.continuations, phi)
+
+
+def _equation(model: NarxModel, phi: Expression) -> Expression:
     nonlinear = features(model, phi) if model.nonlinear_size else joined()
     scaled = times(model.coefficients, joined(1, _scaled(model, phi), nonlinear))
     return scaled * model.channels.y.std + model.y_centre

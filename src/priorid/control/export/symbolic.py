@@ -1,11 +1,13 @@
 """Each family's step and correction in CasADi's symbols. Importing this module imports CasADi."""
 
-from functools import singledispatch
+from collections.abc import Sequence
+from functools import partial, singledispatch
 from typing import Any
 
 import numpy as np
 
 from priorid.arrays import Vector
+from priorid.control.export.continuation import continued_step
 from priorid.control.export.narx import prediction
 from priorid.control.export.vectors import Expression, casadi, joined, picked, times
 from priorid.errors import SettingError
@@ -17,7 +19,7 @@ from priorid.pem.physical.base import PhysicalModel
 from priorid.pem.physical.delayed import DelayedModel
 from priorid.pem.physical.grey.expressions import as_expression
 from priorid.pem.physical.grey.model import GreyBoxModel
-from priorid.pem.physical.stages import Affine, Hinges
+from priorid.pem.physical.stages import Affine, Continued, Hinges, Stage
 from priorid.pem.structures.narx import NarxModel
 
 
@@ -77,7 +79,13 @@ def _narx_correct(
 def _state_space_step(
     model: StateSpaceModel, x: Expression, u: Expression
 ) -> tuple[Expression, Expression]:
-    network, known = model.dynamics().step.fields, joined(x, u)
+    return continued_step(partial(_networks, model), model.continuations, x, u)
+
+
+def _networks(
+    model: StateSpaceModel, x: Expression, u: Expression
+) -> tuple[Expression, Expression]:
+    network, known = model.dynamics().correct.fields, joined(x, u)
 
     def through(layer: Layer) -> Expression:
         z = joined(1, (picked(known, layer.source) - layer.centre) * layer.gain)
@@ -101,13 +109,24 @@ def _state_space_correct(
 def _series_step(
     model: DelayedModel, x: Expression, u: Expression
 ) -> tuple[Expression, Expression]:
+    return _in_series([model.delay_line(), *model.stages], x, u)
+
+
+def _in_series(
+    stages: Sequence[Stage], x: Expression, u: Expression
+) -> tuple[Expression, Expression]:
     signal, following, first = u, [], 0
-    for stage in model.delay_line(), *model.stages:
+    for stage in stages:
         if isinstance(stage, Hinges):
             signal = _curves(stage, signal)
             continue
         states = stage.sizes.states
-        results = _affine(stage, joined(picked(x, range(first, first + states)), signal, 1))
+        own = picked(x, range(first, first + states))
+        if isinstance(stage, Continued):
+            inner = partial(_in_series, stage.stages)
+            results = joined(*continued_step(inner, stage.lines, own, signal)).elements()
+        else:
+            results = _affine(stage, joined(own, signal, 1))
         following += results[:states]
         signal, first = joined(*results[states:]), first + states
     return joined(*following), signal
@@ -132,10 +151,14 @@ def _curves(stage: Hinges, signal: Expression) -> Expression:
 def _grey_box_step(
     model: GreyBoxModel, x: Expression, u: Expression
 ) -> tuple[Expression, Expression]:
+    return continued_step(partial(_substeps, model), model.continuations, x, u)
+
+
+def _substeps(model: GreyBoxModel, x: Expression, u: Expression) -> tuple[Expression, Expression]:
     size = model.state_size
-    symbols = casadi.SX.sym("x", size)
-    results = as_expression(model.advance, joined(symbols, u, model.constants))
-    substep = casadi.Function("substep", [symbols, u], [results[:size], results[size:]])
+    symbols = [casadi.SX.sym("x", size), casadi.SX.sym("u", u.numel())]
+    results = as_expression(model.advance, joined(*symbols, model.constants))
+    substep = casadi.Function("substep", symbols, [results[:size], results[size:]])
     x, y = substep(x, u)
     for _ in range(model.substeps - 1):
         x = substep(x, u)[0]

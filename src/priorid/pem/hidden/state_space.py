@@ -13,6 +13,7 @@ from priorid.compiled import Frame
 from priorid.data import Data
 from priorid.errors import SettingError
 from priorid.model import Dynamics
+from priorid.pem.continuation import continued_step
 from priorid.pem.hidden import describing, network, observer, starting
 from priorid.pem.hidden.base import HiddenStateModel
 from priorid.pem.hidden.describing import Matrices
@@ -122,7 +123,8 @@ class StateSpaceModel(HiddenStateModel, kind="pem.hidden.state_space"):
 
     def dynamics(self) -> Dynamics:
         fields = self._network()
-        return Dynamics(network.step.bind(fields), network.correct.bind(fields))
+        step = continued_step(network.step.bind(fields), self.continuations)
+        return Dynamics(step, network.correct.bind(fields))
 
     def corrected_step(self) -> Frame:
         return network.corrected_step.bind(self._network())
@@ -136,10 +138,10 @@ class StateSpaceModel(HiddenStateModel, kind="pem.hidden.state_space"):
         spread = np.vstack([axes * widths, np.zeros((self.state_size - order, order))])
         guesses = np.zeros((1, order)) if self.is_linear else (typical - mean) @ axes / widths
         prior = StatePrior(np.concatenate([mean, self.layout.waiting(u[:wait])]), spread, guesses)
-        drive = np.hstack([u, y])[wait:]
-        return Window(
-            self.corrected_step(), drive, y[wait:], self.noise * self.channels.y.std, prior
-        )
+        step, drive, seen = self.corrected_step(), np.hstack([u, y]), self.channels.u
+        if self.continuations and ((u < seen.low) | (u > seen.high)).any():
+            step, drive = self.dynamics().step, u  # The innovation form is not continued.
+        return Window(step, drive[wait:], y[wait:], self.noise * self.channels.y.std, prior)
 
     def starting_states(self, u: Matrix, y: Matrix, starts: Indices, firsts: Indices) -> Matrix:
         """The first state of each experiment is estimated, and the observer finds the others."""
@@ -163,7 +165,7 @@ class StateSpaceModel(HiddenStateModel, kind="pem.hidden.state_space"):
     @cached_property
     def _without_waits(self) -> Self:
         nk = tuple(min(delay, 1) for delay in self.layout.nk)
-        return replace(self, layout=replace(self.layout, nk=nk))
+        return replace(self, layout=replace(self.layout, nk=nk), continuations=())
 
     def loss(self, data: Data, horizon: Horizon) -> Loss:
         return StateSpaceLoss(self, data, horizon)

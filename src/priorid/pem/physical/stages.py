@@ -1,4 +1,4 @@
-"""Two kinds of stage, affine systems and static curves, and the step of several in series.
+"""Stages, such as affine systems and static curves, and the step of several in series.
 
 Each stage is a step routine of its own states, signals and parameters. The series passes each
 one's signals on to the next, and their derivatives by the chain rule.
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from priorid.arrays import IndexMatrix, Indices, Matrix, Tensor, Vector
 from priorid.compiled import OK, Frame, Handles, call_step, inlined, step_routine, unpack
+from priorid.pem.continuation import Continuation, continued_step
 
 _COMPLEX_STEP = 1e-30
 
@@ -87,7 +88,20 @@ class Hinges(NamedTuple):
     theta: Vector
 
 
-Stage: TypeAlias = Affine | Hinges
+class Continued(NamedTuple):
+    """Stages in series, which go on along ``lines``."""
+
+    stages: Sequence["Stage"]
+    lines: Sequence[Continuation]
+
+    @property
+    def sizes(self) -> Sizes:
+        each = [stage.sizes for stage in self.stages]
+        states, _, _, parameters = map(sum, zip(*each, strict=True))
+        return Sizes(states, each[0].inputs, each[-1].outputs, parameters)
+
+
+Stage: TypeAlias = Affine | Hinges | Continued
 
 
 class _Affine(NamedTuple):
@@ -122,6 +136,8 @@ def in_series(stages: Sequence[Stage]) -> Frame:
 
 
 def _bound(stage: Stage) -> Frame:
+    if isinstance(stage, Continued):
+        return continued_step(in_series(stage.stages), stage.lines)
     if isinstance(stage, Hinges):
         return _hinges_step.bind(stage)
     states, inputs, outputs, _ = stage.sizes

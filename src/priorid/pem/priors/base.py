@@ -84,6 +84,10 @@ class Prior(ABC):
     def bind(self, model: "ParametricModel", data: Data) -> Penalty | Constraint:
         """What this knowledge means for the structure of ``model``, about to be fit to ``data``."""
 
+    def continued(self, model: M, data: Data) -> M:
+        """The fitted ``model``, with what this knowledge says of it outside ``data``."""
+        return model
+
     def refuse(self, model: "ParametricModel", needs: str) -> NoReturn:
         """Tell the user that this prior has no meaning for the structure."""
         raise SettingError(

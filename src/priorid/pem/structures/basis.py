@@ -33,6 +33,8 @@ class BasisModel(NarxModel, kind="pem.basis"):
     basis: tuple[UserFunction, ...]
     basis_scaling: Scaling
 
+    is_black_box = False
+
     def __post_init__(self) -> None:
         super().__post_init__()
         require_shape("The scaling of the basis", self.basis_scaling.mean, len(self.basis))

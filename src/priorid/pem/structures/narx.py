@@ -14,6 +14,7 @@ from priorid.compiled import Frame, evaluate_rows
 from priorid.data import Channels, Data, Lags, Orders
 from priorid.errors import SettingError
 from priorid.model import Dynamics, LaggedModel, lag_dynamics
+from priorid.pem.continuation import continued_map
 from priorid.pem.losses.base import Horizon, Loss
 from priorid.pem.losses.one_step import LeastSquares, OneStep
 from priorid.pem.parameters import ParameterMap
@@ -140,6 +141,14 @@ class NarxModel(ParametricModel, LaggedModel):
             return evaluate_rows(self.nonlinear_map, phi, self.nonlinear_size)[0]  # type: ignore[arg-type]
 
     def predictor(self) -> Frame:
+        return continued_map(self.equation_map(), self.continuations)
+
+    def continued_part(self) -> tuple[Indices, Indices]:
+        window = lag_dynamics(self.lags, self.equation_map()).step.fields
+        return sum(self.lags.depths) + np.arange(len(self.outputs)), window.source
+
+    def equation_map(self) -> Frame:
+        """The map from phi to y that :meth:`equation` states."""
         return predict.bind(self.predictor_fields())
 
     def predictor_fields(self) -> Predictor:

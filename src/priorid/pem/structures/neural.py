@@ -61,7 +61,7 @@ class NeuralModel(NarxModel, kind="pem.neural"):
         size = self.lags.size
         return _activate.bind(_Layer(self.box(), self.inner, np.ones(1 + size), np.empty(size)))
 
-    def predictor(self) -> Frame:
+    def equation_map(self) -> Frame:
         fields = self.predictor_fields()
         return _network.bind(_Network(predict.bind(fields), fields))
 

@@ -33,8 +33,9 @@ class SaturatingModel(NarxModel):
     def summary(self) -> Summary:
         if not self.nonlinear_size or self.saturate is None:
             return super().summary()
+        but = "Short of a prior's straight line, the" if self.continuations else "The"
         note = (
-            f"The equation holds until a signal is {self.saturate:.0%} of its training range "
+            f"{but} equation holds until a signal is {self.saturate:.0%} of its training range "
             "beyond that range. From there on the model is linear in that signal."
         )
         return super().summary().extended(notes=(note,))

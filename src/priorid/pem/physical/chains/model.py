@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from priorid.arrays import IndexMatrix, Mask, Vector, require_shape
+from priorid.arrays import IndexMatrix, Indices, Mask, Vector, require_shape
 from priorid.checks import at_most
 from priorid.data import Channels
 from priorid.errors import SettingError
@@ -16,7 +16,7 @@ from priorid.pem.parameters import ParameterMap
 from priorid.pem.parametric import Transition
 from priorid.pem.physical.chains.blocks import Block, Curves, Filter
 from priorid.pem.physical.delayed import LONGEST_DELAY, DelayedModel
-from priorid.pem.physical.stages import Affine, Stage
+from priorid.pem.physical.stages import Affine, Continued, Stage
 from priorid.pem.priors.base import Constraint
 from priorid.pem.priors.stable import Stable
 from priorid.pem.qp import Rows
@@ -128,7 +128,16 @@ class ChainModel(DelayedModel, kind="pem.physical.chain"):
     def stages(self) -> list[Stage]:
         u, y = self.channels.u, self.channels.y
         own = [block.stage(self.theta[part]) for block, part in self._parts()]
-        return [Affine.scaling(1 / u.std, -u.mean / u.std), *own, Affine.scaling(y.std, y.mean)]
+        entry, last = Affine.scaling(1 / u.std, -u.mean / u.std), Affine.scaling(y.std, y.mean)
+        stages: list[Stage] = [entry, *own, last]
+        return [Continued(stages, self.continuations)] if self.continuations else stages
+
+    def continued_part(self) -> tuple[Indices, Indices]:
+        """All but the delays."""
+        size, past = self.state_size, self.state_size - self.hidden_size
+        taps = self.delay_line().places[past:, 1]
+        columns = np.append(np.arange(past, size), taps + self.hidden_size * (taps >= past))
+        return np.arange(past, size + len(self.outputs)), columns
 
     def parameter_map(self) -> ParameterMap:
         names, rows, offsets, select = list[str](), [], [], np.eye(self.theta.size)

@@ -10,6 +10,7 @@ from priorid.checks import at_most
 from priorid.compiled import DIVERGED, OK, Frame, inlined, step_routine, unpack
 from priorid.data import Data
 from priorid.errors import SettingError
+from priorid.pem.continuation import continued_step
 from priorid.pem.parameters import ParameterMap, Parameters
 from priorid.pem.physical.base import PhysicalModel
 from priorid.pem.physical.grey.graph import Graph, Program, execute
@@ -38,6 +39,8 @@ class GreyBoxModel(PhysicalModel, kind="pem.physical.grey_box"):
     substeps: int
     advance: Graph
     advance_with_slopes: Graph
+
+    is_black_box = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -88,7 +91,7 @@ class GreyBoxModel(PhysicalModel, kind="pem.physical.grey_box"):
             self.parameter_scale,
             np.empty((2, rows, columns)),
         )
-        return _step.bind(fields)
+        return continued_step(_step.bind(fields), self.continuations)
 
     def summary(self) -> Summary:
         facts = {"states": ", ".join(self.state_names)}
