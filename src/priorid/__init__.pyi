@@ -49,7 +49,9 @@ from .pem.hidden import NonlinearStateSpace as NonlinearStateSpace
 from .pem.hidden import StateSpace as StateSpace
 from .pem.physical import GreyBox as GreyBox
 from .pem.physical import HammersteinWiener as HammersteinWiener
+from .pem.physical import OutputError as OutputError
 from .pem.physical import ProcessModel as ProcessModel
+from .pem.physical import TransferFunction as TransferFunction
 from .pem.physical import WienerHammerstein as WienerHammerstein
 from .report import plot as plot
 from .report import write_report as write_report

@@ -53,6 +53,8 @@ FAMILIES = {
     "wiener-hammerstein": lambda: fitted(pid.WienerHammerstein(2, bends=1), ONE),
     "process": lambda: fitted(pid.ProcessModel(max_delay=4), TWO),
     "integrator": lambda: fitted(pid.ProcessModel(integrator=True, zero=True, max_delay=2), ONE),
+    "output error": lambda: fitted(pid.OutputError([3, 1], [1, 2], [0, 2]), TWO),
+    "transfer function": lambda: fitted(pid.TransferFunction(2, 1, max_delay=2), ONE),
     "grey box": lambda: fitted(pid.GreyBox(drains, **TANK, substeps=5, stiff=False), ONE),
     "stiff": lambda: fitted(pid.GreyBox(drains, **TANK, substeps=6, stiff=True), ONE),
     "rising neural": lambda: fitted(pid.NeuralNARX(1, 2, units=2), ONE, RISING),

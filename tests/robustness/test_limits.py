@@ -45,6 +45,8 @@ REFUSALS = {
     "Delays of a state-space model": (2_000, fitting(pid.StateSpace, 2, 50_000)),
     "Poles": (3, fitting(pid.ProcessModel, poles=HUGE)),
     "Dead time": (5_000, fitting(pid.ProcessModel, max_delay=HUGE)),
+    "Poles of a transfer function": (20, fitting(pid.TransferFunction, HUGE)),
+    "Coefficients of a numerator": (200, fitting(pid.OutputError, HUGE, 1)),
     "Order of a chain's linear block": (20, fitting(pid.HammersteinWiener, HUGE)),
     "Delay of a chain": (5_000, fitting(pid.HammersteinWiener, 2, 50_000)),
     "Bends": (100, fitting(pid.WienerHammerstein, bends=HUGE)),

@@ -61,9 +61,9 @@ class Lags(Storable, kind="data.lags"):
     def of(cls, channels: Channels | Data, na: Orders, nb: Orders, nk: Orders) -> "Lags":
         """Spread the orders that a user gave over the channels."""
         return cls(
-            _per_channel("na", na, channels.outputs, "output"),
-            _per_channel("nb", nb, channels.inputs, "input"),
-            _per_channel("nk", nk, channels.inputs, "input"),
+            per_channel("na", na, channels.outputs, "output"),
+            per_channel("nb", nb, channels.inputs, "input"),
+            per_channel("nk", nk, channels.inputs, "input"),
         )
 
     @property
@@ -161,7 +161,7 @@ class Lags(Storable, kind="data.lags"):
         return ", ".join(f"{name}={show(v)}" for name, v in self.stored_fields().items() if v)
 
 
-def _per_channel(name: str, orders: Orders, channels: Sequence[str], noun: str) -> tuple[int, ...]:
+def per_channel(name: str, orders: Orders, channels: Sequence[str], noun: str) -> tuple[int, ...]:
     if isinstance(orders, Mapping):
         positions(list(orders), channels, noun)
         if missing := [channel for channel in channels if channel not in orders]:

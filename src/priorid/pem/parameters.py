@@ -59,6 +59,11 @@ class Parameters(Mapping[str, float]):
         return repr(self._values)
 
 
+def prefixes(channels: Sequence[str]) -> list[str]:
+    """What tells the parameters of these channels apart. A lone channel needs nothing."""
+    return [f"{name}: " for name in channels] if len(channels) > 1 else [""]
+
+
 def position(name: str, names: Sequence[str], noun: str = "parameter") -> int:
     """Where ``name`` stands in ``names``."""
     if name in names:

@@ -1,8 +1,16 @@
-"""Models with a physical structure: chains of blocks, process models and grey boxes."""
+"""Models with a physical structure: chains, process models, transfer functions and grey boxes."""
 
 from priorid.pem.physical.chains.hammerstein_wiener import HammersteinWiener
 from priorid.pem.physical.chains.wiener_hammerstein import WienerHammerstein
 from priorid.pem.physical.grey.structure import GreyBox
 from priorid.pem.physical.process.structure import ProcessModel
+from priorid.pem.physical.transfer.structures import OutputError, TransferFunction
 
-__all__ = ["GreyBox", "HammersteinWiener", "ProcessModel", "WienerHammerstein"]
+__all__ = [
+    "GreyBox",
+    "HammersteinWiener",
+    "OutputError",
+    "ProcessModel",
+    "TransferFunction",
+    "WienerHammerstein",
+]

@@ -75,6 +75,12 @@ class DelayedModel(PhysicalModel):
         sizes = Sizes(size, depths.size, inputs.size, 0)
         return Affine.fixed(sizes, np.arange(columns.size), columns, np.ones(columns.size))
 
+    def between_scalings(self, system: Affine) -> list[Stage]:
+        """The stages of a ``system`` from the scaled taps to the scaled outputs."""
+        u, y, inputs = self.channels.u, self.channels.y, self.taps()[:, 0]
+        entry = Affine.scaling(1 / u.std[inputs], -(u.mean / u.std)[inputs])
+        return [entry, system, Affine.scaling(y.std, y.mean)]
+
     def free_step(self) -> Frame:
         return in_series([self.delay_line(), *self.stages])
 

@@ -75,12 +75,12 @@ class Stable(Prior):
             elif model.is_linear:
                 transitions.append(OperatingPoint.anywhere(model).transition())
             size = model.theta.size
-            return Rows.joined([_pole_rows(label, t, self.radius, size) for t in transitions], size)
+            return Rows.joined([pole_rows(label, t, self.radius, size) for t in transitions], size)
 
         return Constraint(label, rows, note=" ".join(notes))
 
 
-def _pole_rows(label: str, transition: Transition, radius: float, size: int) -> Rows:
+def pole_rows(label: str, transition: Transition, radius: float, size: int) -> Rows:
     """Keep the poles inside, two at a time.
 
     The modulus of a pole has an infinite slope where two poles meet, as they do at the optimum

@@ -10,11 +10,9 @@ from numpy.typing import NDArray
 from priorid.arrays import Vector
 from priorid.checks import whole_number
 from priorid.errors import SettingError
+from priorid.pem.physical.hold import zero_order_hold
 from priorid.pem.priors.base import check_switches
 from priorid.storage import Storable
-
-ROUNDING = 1e-9
-"""A dead time this close to a whole number of samples is that number."""
 
 
 @dataclass(frozen=True)
@@ -69,22 +67,11 @@ class Form(Storable, kind="pem.physical.process_form"):
         The input is held between samples. The taps are u(t - d) and, if there is a dead time,
         u(t - d - 1), where d is its whole part.
         """
-        from scipy.linalg import expm
-
         p, n = dict(zip(self.names, values.T, strict=True)), self.order
         system = self._continuous(p)
         output = np.eye(1, n + 1, n - 1) if n else p["Kp"][:, None]
-        output = output + (p["Tz"][:, None] * system[:, n - 1] if self.zero else 0.0)
-        matrices = np.zeros((len(values), n + 1, n + 1 + self.delay), dtype=values.dtype)
-        matrices[:, :n, : n + 1], matrices[:, n, : n + 1] = expm(system)[:, :n], output
-        if self.delay:
-            # The older input still acts for the first part of each sample.
-            fraction = p["Td"] - np.floor(p["Td"].real + ROUNDING)
-            newer = expm(system * (1 - fraction)[:, None, None])[:, :n, n]
-            matrices[:, :n, n:] = np.stack([newer, matrices[:, :n, n] - newer], axis=2)
-            if fraction[0].real > ROUNDING:
-                matrices[:, n, n:] = matrices[:, n, [n + 1, n]]
-        return matrices
+        system[:, n] = output + (p["Tz"][:, None] * system[:, n - 1] if self.zero else 0.0)
+        return zero_order_hold(system, p.get("Td"))
 
     def _continuous(self, p: dict[str, NDArray[Any]]) -> NDArray[Any]:
         """[[A, B], [0, 0]] of the factors in series. The last state is their output."""

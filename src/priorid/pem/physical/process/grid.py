@@ -16,15 +16,12 @@ from priorid import progress
 from priorid.arrays import Matrix, Tensor, Vector
 from priorid.data import Channels, Data
 from priorid.pem.hidden.estimation import run_from
+from priorid.pem.physical.dead_time import errors_by_delay, first_dead_time, handicaps
 from priorid.pem.physical.process.form import Form
 from priorid.pem.physical.stages import Affine, Sizes, in_series
 
 _RATIOS, _DAMPINGS, _ZEROS = (0.12, 0.5), (0.08, 0.3, 0.7), (-0.7, 0.3, 1.3, 3.0)
 _SWEEPS = 2
-# A dead time as long as the record must lower the error by this share, or chance would pick one.
-_HANDICAP = 0.5
-# A hair short of a whole sample, the slope in the dead time is that of the same direct term.
-_SHORT = 0.1
 
 
 class _Choice(NamedTuple):
@@ -80,18 +77,9 @@ class Grid:
 
     def _choice(self, y: Vector, input: int, others: list[Vector], shape: Vector) -> _Choice:
         """The best whole dead time for this shape."""
-        measured = ~np.isnan(y)
-        explained = self._explained(shape, others) * measured[:, None]
-        basis, sizes, _ = np.linalg.svd(explained, full_matrices=False)
-        basis = basis[:, sizes > 1e-9 * sizes[0]]
-        rest = np.nan_to_num(y) - basis @ (np.nan_to_num(y) @ basis)
-        response = self._response(input, shape)
-        products = self._correlations(np.column_stack([rest, basis]), response)
-        energy = self._correlations(measured[:, None] * 1.0, response**2)[:, 0]
-        left = energy - np.sum(products[:, 1:] ** 2, axis=1)  # What the basis does not explain.
-        left = np.maximum(left, 1e-10 * energy.max() + 1e-300)
-        errors = np.maximum(rest @ rest - products[:, 0] ** 2 / left, 1e-12)
-        errors *= 1 + _HANDICAP * np.arange(errors.size) / self._rows
+        response, explained = self._response(input, shape), self._explained(shape, others)
+        errors = errors_by_delay(y, explained, response[:, None], self._room)
+        errors *= handicaps(self._rows, self._room)
         delay = int(errors.argmin())
         return _Choice(errors[delay], shape, delay, np.pad(response, (delay, 0))[: y.size])
 
@@ -102,7 +90,7 @@ class Grid:
         sizes[sizes == 0] = 1.0
         gains = np.linalg.lstsq(columns[measured] / sizes, y[measured], rcond=1e-8)[0] / sizes
         rows = [
-            [gain, *c.shape, max(c.delay - _SHORT, 0)]
+            [gain, *c.shape, first_dead_time(c.delay)]
             for gain, c in zip(gains, choices, strict=False)
         ]
         return np.array(rows)[:, : len(self._form.names)]
@@ -128,14 +116,6 @@ class Grid:
         step, rest = in_series([stage]), np.zeros((1, order))
         runs = [run_from(step, rest, u[:, [input]] - u[0, input], 1)[0][0] for u in self._u]
         return self._joined(runs)[:, 0]
-
-    def _correlations(self, columns: Matrix, signal: Vector) -> Matrix:
-        """sum_t columns(t) signal(t - d) for each dead time d. The first room takes the wrap."""
-        from scipy import fft
-
-        size = fft.next_fast_len(signal.size, real=True)
-        spectra = fft.rfft(columns.T, size) * fft.rfft(signal, size).conj()
-        return fft.irfft(spectra, size)[:, : self._room + 1].T
 
     def _joined(self, parts: list[Matrix], filling: float = 0.0) -> Matrix:
         room = np.full((self._room, parts[0].shape[1]), filling)

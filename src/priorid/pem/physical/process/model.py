@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 from priorid.arrays import IndexMatrix, Indices, Mask, Matrix, Tensor, Vector, require_shape
 from priorid.checks import whole_number
 from priorid.errors import SettingError
-from priorid.pem.parameters import ParameterMap
+from priorid.pem.parameters import ParameterMap, prefixes
 from priorid.pem.physical.delayed import LONGEST_DELAY, DelayedModel
-from priorid.pem.physical.process.form import ROUNDING, Form
+from priorid.pem.physical.hold import ROUNDING
+from priorid.pem.physical.process.form import Form
 from priorid.pem.physical.stages import Affine, Part, Sizes, Stage
 from priorid.pem.priors.base import Constraint
 from priorid.summary import Summary
@@ -77,16 +78,15 @@ class FittedProcess(DelayedModel, kind="pem.physical.process"):
 
     @cached_property
     def stages(self) -> list[Stage]:
-        u, y, inputs = self.channels.u, self.channels.y, self.taps()[:, 0]
-        sizes = Sizes(self.hidden_size, inputs.size, len(self.outputs), self.theta.size)
+        sizes = Sizes(self.hidden_size, len(self.taps()), len(self.outputs), self.theta.size)
         values = np.append(self.paths, (self.scale * self.theta)[-len(self.outputs) :])
-        system = Affine.of_parts(sizes, self._parts(sizes), values / self.scale)
-        entry = Affine.scaling(1 / u.std[inputs], -(u.mean / u.std)[inputs])
-        return [entry, system, Affine.scaling(y.std, y.mean)]
+        return self.between_scalings(
+            Affine.of_parts(sizes, self._parts(sizes), values / self.scale)
+        )
 
     def parameter_map(self) -> ParameterMap:
         u, y, form = self.channels.u, self.channels.y, self.form
-        outputs, inputs = _prefixes(self.outputs), _prefixes(self.inputs)
+        outputs, inputs = prefixes(self.outputs), prefixes(self.inputs)
         names = ["".join(parts) for parts in product(outputs, inputs, form.names)]
         names += [output + ("drift" if form.integrator else "constant") for output in outputs]
         matrix, gains = np.diag(self._units() * self.scale), self._entries[..., 0]
@@ -114,7 +114,7 @@ class FittedProcess(DelayedModel, kind="pem.physical.process"):
         return "\n".join(lines)
 
     def summary(self) -> Summary:
-        labels = [f"{prefix}equation" for prefix in _prefixes(self.outputs)]
+        labels = [f"{prefix}equation" for prefix in prefixes(self.outputs)]
         facts = dict(zip(labels, self.equation().split("\n"), strict=False))
         notes = () if self.dt else ("The data has no sample time, so times are in samples.",)
         return super().summary().extended(facts=facts, notes=notes)
@@ -163,8 +163,3 @@ class FittedProcess(DelayedModel, kind="pem.physical.process"):
 
 def _constant(scale: Vector, thetas: NDArray[Any]) -> NDArray[Any]:
     return (scale * thetas)[:, None]
-
-
-def _prefixes(channels: tuple[str, ...]) -> list[str]:
-    """What tells the parameters of these channels apart. A lone channel needs nothing."""
-    return [f"{name}: " for name in channels] if len(channels) > 1 else [""]

@@ -8,9 +8,9 @@ import numpy as np
 from priorid.arrays import Tensor
 from priorid.checks import nonnegative
 from priorid.data import Channels, Data
-from priorid.errors import DataError, SettingError
+from priorid.errors import DataError
 from priorid.pem.losses.base import Horizon
-from priorid.pem.physical.delayed import LONGEST_DELAY
+from priorid.pem.physical.dead_time import longest_delay
 from priorid.pem.physical.process.form import Form
 from priorid.pem.physical.process.grid import Grid
 from priorid.pem.physical.process.model import FittedProcess
@@ -59,7 +59,7 @@ class ProcessModel(Structure[FittedProcess]):
     def start(self, data: Data, channels: Channels) -> FittedProcess:
         if not channels.inputs:
             raise DataError("The data has no inputs, and a process model needs some.")
-        longest = self._longest_delay(data)
+        longest = self.delay * longest_delay(data, self.max_delay)
         data = lively_part(data, max(_SEARCHED_ROWS, int(4 * longest)))
         starts = Grid(self._form(), data, channels, longest).starts(_STARTS_RACED)
         models = [self._model(data, channels, paths, longest) for paths in starts]
@@ -73,18 +73,6 @@ class ProcessModel(Structure[FittedProcess]):
 
     def _form(self) -> Form:
         return Form(self.poles, self.zero, self.delay, self.integrator, self.resonant)
-
-    def _longest_delay(self, data: Data) -> float:
-        """In samples."""
-        half = max(map(len, data.experiments)) / 2
-        if self.max_delay is None:
-            return self.delay * min(half, LONGEST_DELAY / 2)
-        if (longest := self.max_delay / (data.dt or 1.0)) > LONGEST_DELAY:
-            raise SettingError(
-                f"max_delay is {longest:,.0f} samples; the limit is {LONGEST_DELAY:,}. Decimate "
-                "the data first."
-            )
-        return self.delay * min(longest, 2 * half)
 
     def _model(
         self, data: Data, channels: Channels, paths: Tensor, longest: float

@@ -1,0 +1,1 @@
+"""Rational transfer functions with free coefficients, in discrete or continuous time."""

@@ -1,0 +1,180 @@
+"""Output-error and Box-Jenkins models, and continuous transfer functions."""
+
+from abc import abstractmethod
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+
+from priorid.arrays import Vector
+from priorid.checks import at_most, nonnegative
+from priorid.data import Channels, Data, Orders
+from priorid.data.lags import per_channel
+from priorid.errors import DataError, SettingError
+from priorid.pem.losses.base import Horizon
+from priorid.pem.physical.dead_time import first_dead_time, longest_delay
+from priorid.pem.physical.starting import lively_part
+from priorid.pem.physical.transfer.model import FittedTransfer
+from priorid.pem.physical.transfer.paths import HIGHEST_ORDER, Continuous, Discrete, Path
+from priorid.pem.physical.transfer.starting import Guess, SteiglitzMcBride
+from priorid.pem.priors.base import check_switches
+from priorid.pem.structure import Structure
+
+_SEARCHED_ROWS = 10_000
+# Unless the start is unstable, no mode may grow by more than this share over the record. That
+# leaves room on both sides of an integrator.
+_GROWTH = 0.5
+
+
+@dataclass(frozen=True)
+class _Transfer(Structure[FittedTransfer]):
+    """A structure whose outputs are sums of rational paths."""
+
+    default_horizon: ClassVar[Horizon] = "simulation"
+
+    @abstractmethod
+    def _paths(self, data: Data, output: int) -> list[Path]:
+        """The paths to an output, with any rates."""
+
+    def start(self, data: Data, channels: Channels) -> FittedTransfer:
+        return self._estimated(data, channels, whiten=False)
+
+    def other_starts(self, data: Data, channels: Channels) -> list[FittedTransfer]:
+        return [self._estimated(data, channels, whiten=True)]
+
+    def _estimated(self, data: Data, channels: Channels, *, whiten: bool) -> FittedTransfer:
+        if not channels.inputs:
+            raise DataError(
+                f"The data has no inputs, and {type(self).__name__} needs some. For a time "
+                "series, use ARMAX."
+            )
+        forms = [self._paths(data, output) for output in range(len(channels.outputs))]
+        reach = max(path.delay_range[1] for path in forms[0])
+        radius = 1 + _GROWTH / max(map(len, data.experiments))
+        data = lively_part(data, max(_SEARCHED_ROWS, 4 * reach))
+        estimates = [SteiglitzMcBride(own, data, channels, whiten).estimate() for own in forms]
+        guesses = [guess for estimate in estimates for guess in estimate.guesses]
+        paths, values = zip(*map(_completed, guesses), strict=True)
+        offset_paths, offsets = [], []
+        for output, estimate in enumerate(estimates):
+            speeds = [np.abs(poles).min(initial=np.inf) for poles in estimate.poles]
+            offset_paths.append(slowest := output * len(speeds) + int(np.argmin(speeds)))
+            slope = _mean_slope(data, output) / channels.y.std[output]
+            offsets.append(paths[slowest].offset_for(values[slowest], slope))
+        states = sum(path.order for path in paths)
+        return FittedTransfer(
+            channels,
+            type(self).__name__,
+            paths,
+            tuple(offset_paths),
+            radius if all(estimate.radius < radius for estimate in estimates) else None,
+            theta=np.concatenate([*values, offsets]),
+            state_guess=np.zeros(states),
+            state_spread=np.ones(states),
+            observer_gain=np.zeros((states, len(forms))),
+        )
+
+
+def _completed(guess: Guess) -> tuple[Path, Vector]:
+    """The path and all its values. An integrator's rate becomes that at which its gain is 1."""
+    path, values, n = guess.path, guess.values.copy(), guess.path.order
+    if n:
+        rates = path.rates.copy()
+        factor = np.clip(abs(values[-1]), 1, max(rates[:-1].min(initial=1.0) / rates[-1], 1))
+        rates[-1] *= factor
+        values[[n - 1, -1]] /= factor
+        path = replace(path, rates=rates)
+    if isinstance(path, Continuous) and path.has_delay:
+        values = np.append(values, first_dead_time(guess.delay) / path.delay_unit)
+    return path, values
+
+
+def _mean_slope(data: Data, output: int) -> float:
+    """In one sample."""
+    measured = [y[~np.isnan(y)] for y in (part.y[:, output] for part in data.experiments)]
+    return sum(y[-1] - y[0] for y in measured if y.size) / len(data)
+
+
+def _discrete_paths(data: Data, output: int, nb: Orders, nf: Orders, nk: Orders) -> list[Path]:
+    given = {"nb": nb, "nf": nf, "nk": nk}
+    orders = zip(*(per_channel(*item, data.inputs, "input") for item in given.items()), strict=True)
+    paths: list[Path] = [
+        Discrete(output, i, b, np.ones(at_most("nf", f, HIGHEST_ORDER)), k)
+        for i, (b, f, k) in enumerate(orders)
+        if b
+    ]
+    if not paths:
+        raise SettingError(f"nb is {nb!r}; expected at least 1 for some input.")
+    return paths
+
+
+@dataclass(frozen=True)
+class OutputError(_Transfer):
+    """y = B(q) / F(q) u + e, summed over the inputs, about the signals' means.
+
+    B = b1 q^-nk + .. + b_nb q^(-nk-nb+1) and F = 1 + f1 q^-1 + .. + f_nf q^-nf. Each input has its
+    own B and F for each output. The fit minimises the errors of a free run, which is consistent
+    for any noise in open loop, but not under feedback.
+
+    Parameters
+    ----------
+    nb, nf, nk
+        The number of coefficients in B, the number of poles, and the delay in samples. Each is
+        one number, one for each input in turn, or one for each by name. ``nb=0`` leaves an input
+        out.
+
+    References
+    ----------
+    L. Ljung, System Identification: Theory for the User, 2nd ed., 1999, section 4.2.
+    """
+
+    nb: Orders
+    nf: Orders
+    nk: Orders = 1
+
+    def _paths(self, data: Data, output: int) -> list[Path]:
+        return _discrete_paths(data, output, self.nb, self.nf, self.nk)
+
+
+@dataclass(frozen=True)
+class TransferFunction(_Transfer):
+    """(b_m s^m + .. + b0) exp(-Td s) / (s^n + .. + f1 s + f0), from each input to each output.
+
+    The coefficients are free, so the plant may be resonant, integrating or unstable. Times are in
+    the units of the sample time, and inputs are held between samples.
+
+    Parameters
+    ----------
+    poles, zeros
+        The degrees n and m, with m at most n. Each is one number, one for each input in turn, or
+        one for each by name.
+    delay
+        Whether there is a dead time Td, which need not be whole samples.
+    max_delay
+        The longest dead time to consider. By default, half of the longest experiment.
+    """
+
+    poles: Orders
+    zeros: Orders = 0
+    delay: bool = True
+    _: KW_ONLY
+    max_delay: float | None = None
+
+    def __post_init__(self) -> None:
+        check_switches(self, "delay")
+        if self.max_delay is not None:
+            nonnegative("max_delay", self.max_delay)
+
+    def _paths(self, data: Data, output: int) -> list[Path]:
+        longest = longest_delay(data, self.max_delay) if self.delay else None
+        poles = per_channel("poles", self.poles, data.inputs, "input")
+        zeros = per_channel("zeros", self.zeros, data.inputs, "input")
+        if any(m > n for n, m in zip(poles, zeros, strict=True)):
+            raise SettingError(
+                f"zeros is {self.zeros!r} and poles is {self.poles!r}; expected no more zeros "
+                "than poles."
+            )
+        return [
+            Continuous(output, i, m + 1, np.ones(at_most("poles", n, HIGHEST_ORDER)), longest)
+            for i, (n, m) in enumerate(zip(poles, zeros, strict=True))
+        ]
