@@ -63,6 +63,7 @@ MAKERS = {
     "dwo-basis": lambda data: pid.DWO(1, 1, 1, basis=FUNCTIONS["basis"], **_GIVEN).fit(data),
     "average": lambda data: pid.Average.of(_narx(data), [1, 3], tolerance=1.0),
     "identified": lambda data: pid.identify(data, effort=0.02, workers=1),
+    "units": lambda data: pid.ARX(1, 1).fit(pid.Data(data.u, data.y, data.dt, units={"y": "m"})),
 }
 
 

@@ -46,6 +46,7 @@ def numbers_of(model: "Model") -> dict[str, Any]:
         "kind": model.kind,
         "inputs": model.inputs,
         "outputs": model.outputs,
+        "units": dict(model.channels.units),
         "dt": model.dt,
         "parameters": dict(getattr(model, "parameters", {})),
         "members": [member.summary().as_json() | numbers_of(member) for member in members],

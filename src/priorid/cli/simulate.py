@@ -127,6 +127,12 @@ def _in_channels_of(model: "Model", data: "Data") -> "Data":
         notes += (f"The columns {list(found)} stand for {list(model.inputs + outputs)}.",)
     if not outputs:
         notes += (f"The log has no column {model.outputs[0]!r} to score on. Name one with -y.",)
+    for name, own in zip(found, model.inputs + outputs, strict=False):
+        unit, fitted = data.units.get(name), model.channels.units.get(own)
+        if unit and fitted and unit != fitted:
+            notes += (
+                f"{name!r} is in {unit}, and the model's in {fitted}. Nothing was converted.",
+            )
     u, y, r = map(list, zip(*((e.u, e.y, e.r) for e in data.experiments), strict=True))
     return Data(
         u, y, data.dt, inputs=model.inputs, outputs=outputs, r=r, setpoints=data.setpoints

@@ -1,6 +1,8 @@
 """What a model remembers of its training signals: names, sample time, centre and spread."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -57,20 +59,27 @@ class Scaling(Storable, kind="data.scaling"):
 
 
 @dataclass(frozen=True, eq=False)
-class Channels(Storable, kind="data.channels"):
-    """The names, sample time and scales of the signals that a model was fitted to."""
+class Channels(Storable, kind="data.channels", version=2):
+    """The names, sample time, scales and known units of the signals that a model was fitted to."""
 
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     dt: float | None
     u: Scaling
     y: Scaling
+    units: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         require_shape("The input scaling", self.u.mean, len(self.inputs))
         require_shape("The output scaling", self.y.mean, len(self.outputs))
         if self.dt is not None:
             nonnegative("The sample time dt", self.dt, zero=False)
+
+    @classmethod
+    def migrate(cls, fields: dict[str, Any], version: int) -> dict[str, Any]:
+        """Version 1 had no units."""
+        return fields if version == 1 else super().migrate(fields, version)
 
     @classmethod
     def of(cls, data: Data) -> "Channels":
@@ -81,7 +90,8 @@ class Channels(Storable, kind="data.channels"):
         for name, column in zip(data.inputs + data.outputs, [*u.T, *y.T], strict=True):
             if np.isnan(column).all():
                 raise DataError(f"Channel {name!r} has no values: every row is missing.")
-        return cls(data.inputs, data.outputs, data.dt, Scaling.of(u), Scaling.of(y))
+        units = {name: unit for name, unit in data.units.items() if name not in data.setpoints}
+        return cls(data.inputs, data.outputs, data.dt, Scaling.of(u), Scaling.of(y), units)
 
     def match(self, data: Data) -> Data:
         """``data`` with these channels in this order. Refuses another sample time."""

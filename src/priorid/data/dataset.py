@@ -1,7 +1,8 @@
 """The one data object that every estimator, model and plot takes."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Integral
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,15 @@ from numpy.typing import ArrayLike
 from priorid.arrays import Matrix, frozen
 from priorid.checks import at_most, nonnegative, probability, whole_number
 from priorid.data import preparing
-from priorid.data.signals import Names, as_experiments, as_matrix, as_names, channel_order, picked
+from priorid.data.signals import (
+    Names,
+    as_experiments,
+    as_matrix,
+    as_names,
+    as_units,
+    channel_order,
+    picked,
+)
 from priorid.errors import DataError, SettingError
 
 # Time stamps are rounded and jitter, so two logs of one plant never agree exactly.
@@ -46,9 +55,11 @@ class Data:
     r, setpoints
         The set points of a controller that was in the loop, and their names. They stay with the
         data, but are never channels of a model.
+    units
+        The unit of each channel that has one, by its name. Units are labels: nothing is converted.
     """
 
-    __slots__ = ("_dt", "_inputs", "_notes", "_outputs", "_setpoints", "_signals")
+    __slots__ = ("_dt", "_inputs", "_notes", "_outputs", "_setpoints", "_signals", "_units")
 
     def __init__(
         self,
@@ -60,6 +71,7 @@ class Data:
         outputs: Names = None,
         r: Any = None,
         setpoints: Names = None,
+        units: Mapping[str, str] | None = None,
     ) -> None:
         if u is None and y is None:
             raise DataError("Data needs inputs u, outputs y, or both.")
@@ -83,6 +95,7 @@ class Data:
         names = self._inputs + self._outputs + self._setpoints
         if len(set(names)) < len(names):
             raise DataError(f"The channels are named {names}; each needs a name of its own.")
+        self._units = as_units(units or {}, names)
 
     @classmethod
     def from_frame(
@@ -93,6 +106,7 @@ class Data:
         dt: float | None = None,
         *,
         setpoints: Names = None,
+        units: Mapping[str, str] | None = None,
     ) -> "Data":
         """The named columns of a DataFrame or dict, or of a list of these: one an experiment."""
         frames = list(frame) if isinstance(frame, list | tuple) else [frame]
@@ -103,7 +117,7 @@ class Data:
             return [picked(part, wanted) for part in frames]
 
         u, y, r = map(pick, (inputs, outputs, setpoints))
-        return cls(u, y, dt, inputs=inputs, outputs=outputs, r=r, setpoints=setpoints)
+        return cls(u, y, dt, inputs=inputs, outputs=outputs, r=r, setpoints=setpoints, units=units)
 
     @classmethod
     def concat(cls, parts: Iterable["Data"]) -> "Data":
@@ -123,7 +137,15 @@ class Data:
             for each in part._signals
         )
         joined._dt, joined._setpoints = dt, tuple(shared)
-        return joined.noted(dict.fromkeys(note for part in parts for note in part._notes))
+        notes = [note for part in parts for note in part._notes]
+        joined._units = {}
+        for name in joined._inputs + joined._outputs + joined._setpoints:
+            units = sorted({part._units[name] for part in matched if name in part._units})
+            if len(units) == 1:
+                joined._units[name] = units[0]
+            elif units:
+                notes.append(f"{name!r} has the units {units}, and was joined without converting.")
+        return joined.noted(dict.fromkeys(notes))
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -139,6 +161,11 @@ class Data:
     def setpoints(self) -> tuple[str, ...]:
         """The names of the logged set points, if there are any."""
         return self._setpoints
+
+    @property
+    def units(self) -> Mapping[str, str]:
+        """The unit of each channel and set point, where it is known."""
+        return MappingProxyType(self._units)
 
     @property
     def dt(self) -> float | None:
@@ -274,6 +301,9 @@ class Data:
             Experiment(frozen(u[:, u_order]), frozen(y[:, y_order]), r) for u, y, r in self._signals
         )
         data._inputs, data._outputs = tuple(inputs), tuple(outputs)
+        old = [*(self._inputs[i] for i in u_order), *(self._outputs[j] for j in y_order)]
+        names = zip([*old, *self._setpoints], [*inputs, *outputs, *self._setpoints], strict=True)
+        data._units = {new: self._units[name] for name, new in names if name in self._units}
         return data
 
     def stacked(self) -> tuple[Matrix, Matrix]:
@@ -317,6 +347,7 @@ class Data:
         data = object.__new__(Data)
         data._signals, data._dt, data._notes = tuple(signals), self._dt, self._notes
         data._inputs, data._outputs, data._setpoints = self._inputs, self._outputs, self._setpoints
+        data._units = self._units
         return data
 
 

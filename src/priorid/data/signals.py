@@ -24,6 +24,23 @@ def as_names(names: str | Sequence[str]) -> tuple[str, ...]:
     return tuple(map(str, names)) if several else (str(names),)
 
 
+def as_units(units: Mapping[str, str], names: Sequence[str]) -> dict[str, str]:
+    """The units that are not empty. Each must be that of one of ``names``."""
+    if not isinstance(units, Mapping):
+        raise DataError(f"units is {units!r}; expected a dict from channel names to units.")
+    positions(list(units), names, "channel")
+    return {name: str(unit) for name, unit in units.items() if unit}
+
+
+def with_units(names: Iterable[str], units: Mapping[str, str]) -> tuple[str, ...]:
+    """Labels such as ``level [m]``. A name that holds its unit already stays as it is."""
+    return tuple(
+        f"{name} [{unit}]" if unit and f"[{unit}]" not in name and f"({unit})" not in name else name
+        for name in names
+        for unit in [units.get(name)]
+    )
+
+
 def positions(wanted: Sequence[str], present: Sequence[str], noun: str) -> list[int]:
     """Where each wanted name stands among those present."""
     for name in wanted:

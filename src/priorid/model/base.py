@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from priorid.arrays import Matrix, Vector
 from priorid.data import Channels, Data
+from priorid.data.signals import with_units
 from priorid.errors import ModelFileError, SettingError
 from priorid.model import operating, running
 from priorid.model.calibration import Calibration
@@ -190,7 +191,8 @@ class Model(Storable, ABC):
 
     def summary(self) -> Summary:
         """What the model is and how it was fitted. Subclasses add to it."""
-        facts = {"inputs": ", ".join(self.inputs) or "none", "outputs": ", ".join(self.outputs)}
+        u, y = (", ".join(with_units(n, self.channels.units)) for n in (self.inputs, self.outputs))
+        facts = {"inputs": u or "none", "outputs": y}
         if self.dt is not None:
             facts["sample time"] = f"{self.dt:g}"
         return Summary(self.title, facts)

@@ -1,5 +1,6 @@
 """Signals against time: the data, and the runs of models beside it."""
 
+from collections import ChainMap
 from collections.abc import Mapping
 
 import numpy as np
@@ -12,6 +13,7 @@ from priorid.arrays import Vector
 from priorid.checks import probability
 from priorid.data import Data
 from priorid.data.dataset import require_data
+from priorid.data.signals import with_units
 from priorid.errors import SettingError
 from priorid.model import Model, Run
 from priorid.model.machine import RUN_FAILURES
@@ -44,7 +46,7 @@ def data(data: Data, *, ax: Target = None) -> Panels:
             timeline.trace(axes, values, MEASURED)
         else:
             timeline.trace(axes, values, "C2").set_drawstyle("steps-post")
-    timeline.label(column, names)
+    timeline.label(column, with_units(names, data.units))
     return column
 
 
@@ -115,7 +117,8 @@ def draw_replays(
             entries[f"{100 * share:g}% band"] = Patch(facecolor=color, alpha=0.22)
             _make_room(axes, bands)
         legend(axes, entries)
-    timeline.label(column, data.outputs)
+    known = [replay.run.model.channels.units for replay in replays.values() if replay]
+    timeline.label(column, with_units(data.outputs, ChainMap(*map(dict, [data.units, *known]))))
     return column
 
 
