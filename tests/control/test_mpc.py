@@ -121,7 +121,7 @@ def test_in_manual_mode_the_controller_follows_the_applied_input(name):
         told.step(y[-1], 1.0, applied=before)
         untold.step(y[-1], 1.0)
         y.append(plant([now]))
-    fresh = pid.MPC(model, du_max=0.5)
+    fresh = pid.MPC(model, 20, du_max=0.5)
     fresh.reset(pid.Data(u, y[1:] if fresh.has_feedthrough else y[:-1]))
     expected = fresh.step(y[-1], 1.0)
     assert told.step(y[-1], 1.0, applied=u[-1]) == pytest.approx(expected, abs=1e-6)
@@ -172,7 +172,7 @@ def test_channels_go_by_name_in_any_order():
         ({"horizon": 0}, "horizon is 0"),
         ({"horizon": 10**9}, "the limit is"),
         ({"horizon": 501}, "shorter control_horizon"),
-        ({"control_horizon": 21}, "at most the horizon, 20"),
+        ({"horizon": 20, "control_horizon": 21}, "at most the horizon, 20"),
         ({"u_min": 2, "u_max": 1}, "no value lies between"),
         ({"u_max": [1, 2]}, "one for each of"),
         ({"u_max": np.nan}, "expected a number"),

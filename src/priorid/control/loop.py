@@ -1,19 +1,19 @@
 """A controller run against a simulated plant."""
 
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from priorid import progress
 from priorid.arrays import Matrix, Vector
-from priorid.control.settings import Bounds
+from priorid.control.limits import padded
+from priorid.control.plants import Plant, Simulated
 from priorid.control.status import Status
 from priorid.data.signals import positions
 from priorid.errors import SettingError
+from priorid.model import Model, Stepper
 from priorid.model.levels import Levels
 from priorid.model.stepper import fill_sample
 
@@ -27,6 +27,7 @@ class ClosedLoop:
 
     ``u`` has all the model's inputs, measured disturbances too. ``cost`` is the mean over the rows
     of the controller's own cost of errors and moves. ``seconds`` is the time that each step took.
+    ``bounds`` holds the rows of ``u_min``, ``u_max``, ``y_min`` and ``y_max``.
     """
 
     controller: "MPC"
@@ -36,6 +37,7 @@ class ClosedLoop:
     cost: float
     statuses: tuple[Status, ...]
     seconds: Vector
+    bounds: dict[str, Matrix]
 
     def plot(self, axes: Any = None) -> Any:
         """Draw each output and then each input, with set points and bounds. Returns the axes."""
@@ -57,16 +59,23 @@ class ClosedLoop:
             if mpc.settings.error_weights[j]:
                 style = {"color": "black", "linestyle": "--", "label": "set point"}
                 panels[name].stairs(self.setpoint[:, j], edges, baseline=None, **style)
-            _draw_bounds(panels[name], mpc.settings.y, j)
+            self._draw_bounds(panels[name], edges, "y", j)
         for name, values in zip(model.inputs, self.u.T, strict=True):
             panels[name].stairs(values, edges, baseline=None, linewidth=1.5)
             if name in mpc.inputs:
-                _draw_bounds(panels[name], mpc.settings.u, mpc.inputs.index(name))
+                self._draw_bounds(panels[name], edges, "u", mpc.inputs.index(name))
         for name, panel in panels.items():
             panel.set_ylabel(name, parse_math=False)
         panels[names[0]].legend()
         panels[names[-1]].set_xlabel("time" if model.dt else "sample")
         return axes
+
+    def _draw_bounds(self, panel: Any, edges: Any, letter: str, channel: int) -> None:
+        for end in "min", "max":
+            bound = self.bounds[f"{letter}_{end}"][:, channel]
+            if np.isfinite(bound).any():
+                style = {"color": "tab:red", "linestyle": ":", "baseline": None}
+                panel.stairs(np.where(np.isfinite(bound), bound, np.nan), edges, **style)
 
     def __repr__(self) -> str:
         troubled = sum(not status.ok for status in self.statuses)
@@ -78,33 +87,46 @@ class ClosedLoop:
 
 def run_loop(
     mpc: "MPC",
-    plant: Callable[[Vector], ArrayLike],
-    y: Levels,
-    setpoints: Matrix,
-    disturbances: Matrix,
+    plant: Plant,
+    start: tuple[Vector, Levels | None],
+    signals: dict[str, Matrix],
+    bounds: dict[str, Matrix],
+    rows: int,
     preview: bool,
 ) -> ClosedLoop:
-    """See :meth:`MPC.run`."""
-    model, rows, seen = mpc.model, len(setpoints), mpc.horizon + 1 if preview else 1
+    """See :meth:`MPC.run`. ``start`` is the manipulated inputs and the measurement before it.
+
+    ``signals`` are the rows that each step is told of, by keyword. ``bounds`` are for the record.
+    """
+    model, seen, y = mpc.model, mpc.horizon + 1 if preview else 1, start[1]
     moved, measured = (positions(n, model.inputs, "input") for n in (mpc.inputs, mpc.disturbances))
-    u, outputs = np.empty((rows, len(model.inputs))), np.empty_like(setpoints)
+    u, outputs = np.empty((rows + 1, len(model.inputs))), np.empty((rows, len(model.outputs)))
+    u[0, moved] = start[0]
+    if measured:
+        u[:, measured] = padded(signals["disturbance"], rows + 1)
+    if isinstance(plant, Model | Stepper):
+        plant = Simulated(plant, model.channels)
+        y = plant.start(u[0], y)
+    elif not callable(plant) or y is None:
+        raise SettingError(
+            f"plant is a {type(plant).__name__} and y is {y!r}; expected a model, a stepper, or a "
+            "function from the inputs to the next measurement along with the first measurement y."
+        )
+
     moves, seconds, statuses = np.empty((rows, len(moved))), np.empty(rows), []
     for t in range(rows):
-        ahead = disturbances[min(t, len(disturbances) - 1) :][:seen]
+        told = {name: each[min(t, len(each) - 1) :][:seen] for name, each in signals.items()}
         began = time.perf_counter()
-        u[t, moved] = mpc.step(y, setpoints[t : t + seen], ahead if measured else None)
-        seconds[t] = time.perf_counter() - began
-        u[t, measured], moves[t] = ahead[0], mpc.move
+        u[t : t + 2, moved] = mpc.step(y, **told)
+        seconds[t], moves[t] = time.perf_counter() - began, mpc.move
         statuses.append(mpc.status)
-        fill_sample(outputs[t], "The plant's output", plant(u[t].copy()), model.outputs)
-        y = outputs[t]
+        answer = plant(u[t].copy())
+        if isinstance(plant, Simulated) and not mpc.has_feedthrough:
+            answer = plant.outputs(u[t + 1])
+        fill_sample(y := outputs[t], "The plant's output", answer, model.outputs)
         progress.report("Running the loop", t + 1, rows)
+    setpoints = padded(signals["setpoint"], rows)
     errors = np.nansum((outputs - setpoints) ** 2 * mpc.settings.error_weights)
     cost = float(errors + np.sum(moves**2 * mpc.settings.move_weights)) / rows
-    return ClosedLoop(mpc, setpoints, u, outputs, cost, tuple(statuses), seconds)
-
-
-def _draw_bounds(panel: Any, bounds: Bounds, channel: int) -> None:
-    for bound in (bounds.low[channel], bounds.high[channel]):
-        if np.isfinite(bound):
-            panel.axhline(bound, color="tab:red", linestyle=":", linewidth=1)
+    bounds = {name: padded(each, rows) for name, each in bounds.items()}
+    return ClosedLoop(mpc, setpoints, u[:-1], outputs, cost, tuple(statuses), seconds, bounds)

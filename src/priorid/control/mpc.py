@@ -2,43 +2,42 @@
 
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Mapping
 from contextlib import suppress
 from itertools import compress
-from typing import TYPE_CHECKING
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from priorid.arrays import Vector
 from priorid.checks import nonnegative, whole_number
 from priorid.compiled import OK, Frame, raise_on_failure
-from priorid.control import solver
+from priorid.control import solver, switching, watch
 from priorid.control.learning import Learning
+from priorid.control.limits import Limits, for_plans
 from priorid.control.loop import ClosedLoop, run_loop
-from priorid.control.observer import Observer
+from priorid.control.observer import Observer, replay
+from priorid.control.plants import Plant
 from priorid.control.prediction import Prediction
-from priorid.control.probing import probe
+from priorid.control.probing import horizons, probe, probe_points
 from priorid.control.reuse import steps_of
-from priorid.control.settings import (
-    PerChannel,
-    Settings,
-    bounds,
-    planned_moves,
-    rate_bounds,
-    weights,
-)
+from priorid.control.settings import Bounds, PerChannel, Settings, lengths
 from priorid.control.signals import Signals
-from priorid.control.starting import at_rest, follow, last_inputs, resting_input
+from priorid.control.starting import at_rest, can_hold, follow, last_inputs, resting_input
 from priorid.control.status import ControlWarning, Plan, Status
+from priorid.control.subproblem import Subproblem
+from priorid.control.terminal import Terminal
 from priorid.data import Data
 from priorid.data.signals import Names, as_names, positions
-from priorid.errors import SettingError
+from priorid.errors import DataError, SettingError
 from priorid.model import Model
 from priorid.model.levels import Levels, as_level
 
 if TYPE_CHECKING:
     from priorid.dwo.model import DwoModel
+
+_PATIENCE = 3  # Default horizons, over which a lasting error is judged.
 
 
 class MPC:
@@ -49,19 +48,28 @@ class MPC:
         output_weight (error / std y)^2 + move_weight (move / std u)^2
         + violation_weight (violation of y_min or y_max / std y)^2
         + error_bound_weight (the model's worst-case root MSE / std y)^2
+        + input_weight ((u - input_target) / std u)^2 + input_price u / std u
 
-    with the standard deviations of the model's training data. A weight or bound is one number,
-    a list with one for each channel, or a dict by name. Use a controller from one thread.
+    with the standard deviations of the model's training data. A terminal cost stands for all later
+    samples. A weight or bound is one number, a list with one for each channel, or a dict by name.
+    Weights, prices, targets and bounds may be assigned to between steps, as in ``mpc.u_max = 3``.
+    Use a controller from one thread.
 
     Parameters
     ----------
     horizon, control_horizon
-        How many samples it looks ahead, and in how many of the first it plans to move.
+        How many samples it looks ahead, and in how many of the first it plans to move. By
+        default the horizon covers the model's dead time and its rise time.
     u_min, u_max, du_min, du_max
         Hard bounds on the inputs, and on their change in one sample. ``du_min`` is ``-du_max``
         unless it is given.
     y_min, y_max
         Soft bounds on the outputs.
+    input_price, input_target, input_weight
+        What a unit of each input costs, or the value that it should return to, and how much that
+        matters: by default 0.01. Prices share one std u, so that their ratios hold.
+    on_off
+        The inputs that are either at ``u_min`` or at ``u_max``.
     disturbances
         The model's inputs that are measured, and not ours to move.
     observer_speed
@@ -76,10 +84,19 @@ class MPC:
         The most trial plans in a step, which bounds its work.
     """
 
+    horizon: int
+    control_horizon: int
+    model: Model
+    inputs: tuple[str, ...]
+    disturbances: tuple[str, ...]
+    on_off: tuple[str, ...]
+    has_feedthrough: bool
+    settings: Settings
+
     def __init__(
         self,
         model: Model,
-        horizon: int = 20,
+        horizon: int | None = None,
         *,
         control_horizon: int | None = None,
         u_min: PerChannel = None,
@@ -92,6 +109,10 @@ class MPC:
         move_weight: PerChannel = 0.1,
         violation_weight: float = 1e3,
         error_bound_weight: PerChannel = 0.0,
+        input_price: PerChannel = None,
+        input_target: PerChannel = None,
+        input_weight: PerChannel = None,
+        on_off: Names = None,
         disturbances: Names = None,
         observer_speed: float = 1.0,
         learn: bool = False,
@@ -101,49 +122,118 @@ class MPC:
     ) -> None:
         if not isinstance(model, Model):
             raise SettingError(f"model is a {type(model).__name__}; expected a fitted model.")
-        self.model, self.horizon = model, whole_number("horizon", horizon, 1)
-        self.disturbances = () if disturbances is None else as_names(disturbances)
-        if len(set(self.disturbances)) < len(self.disturbances):
-            raise SettingError(f"disturbances is {disturbances!r}; expected each name once.")
-        self.inputs = tuple(name for name in model.inputs if name not in self.disturbances)
-        manipulated = np.array(positions(self.inputs, model.inputs, "input"), dtype=int)
-        moves = planned_moves(self.horizon, control_horizon, len(self.inputs), len(model.outputs))
+        disturbances = _distinct("disturbances", disturbances, model.inputs)
+        inputs = tuple(name for name in model.inputs if name not in disturbances)
+        if not inputs:
+            raise SettingError("The model has no input that the controller could move.")
+        on_off = _distinct("on_off", on_off, inputs)
+        manipulated = np.array(positions(inputs, model.inputs, "input"), dtype=int)
+        self._switched = np.array(positions(on_off, inputs, "input"), dtype=int)
         speed = nonnegative("observer_speed", observer_speed, zero=False)
-        max_iterations = whole_number("max_iterations", max_iterations, 1)
+        self._max_iterations = whole_number("max_iterations", max_iterations, 1)
         if feedthrough not in (None, True, False):
             raise SettingError(f"feedthrough is {feedthrough!r}; expected True, False or None.")
         if learn_window is not None and not learn:
             raise SettingError("learn_window goes with learn=True.")
 
-        channels, outputs = model.channels, model.outputs
-        u_std, y_std = channels.u.std, channels.y.std
-        caution = weights("error_bound_weight", error_bound_weight, outputs, 0.0) / y_std**2
-        self.settings = Settings(
-            weights("output_weight", output_weight, outputs, 1.0) / y_std**2,
-            weights("move_weight", move_weight, self.inputs, 0.1) / u_std[manipulated] ** 2,
-            nonnegative("violation_weight", violation_weight, zero=False) / y_std**2,
-            caution if caution.any() else np.empty(0),
-            bounds("u", u_min, u_max, self.inputs),
-            rate_bounds(du_min, du_max, self.inputs),
-            bounds("y", y_min, y_max, outputs),
+        given = {
+            "u_min": u_min,
+            "u_max": u_max,
+            "du_min": du_min,
+            "du_max": du_max,
+            "y_min": y_min,
+            "y_max": y_max,
+            "output_weight": output_weight,
+            "move_weight": move_weight,
+            "violation_weight": violation_weight,
+            "error_bound_weight": error_bound_weight,
+            "input_price": input_price,
+            "input_target": input_target,
+            "input_weight": input_weight,
+        }
+        channels = model.channels
+        settings = Settings.of(given, channels, manipulated)
+        settings.require_switchable(self._switched, inputs)
+
+        points = probe_points(model)
+        natural = horizons(model, points, manipulated)
+        horizon, moves = lengths(horizon, control_horizon, natural, len(inputs), len(model.outputs))
+        self._traits = traits = probe(
+            model, points, manipulated, settings.error_weights > 0, horizon
+        )
+        first_move = int(traits.dead_time == 0 if feedthrough is None else feedthrough)
+        terminal = Terminal.of(settings, traits, manipulated, first_move)
+        if (needed := terminal.stable_moves(horizon, moves)) > moves:
+            warnings.warn(
+                f"control_horizon is {moves}, with which the loop is unstable even on the model. "
+                f"It is raised to {needed}.",
+                ControlWarning,
+                stacklevel=2,
+            )
+        vars(self).update(
+            model=model,
+            inputs=inputs,
+            disturbances=disturbances,
+            on_off=on_off,
+            horizon=horizon,
+            control_horizon=needed,
+            has_feedthrough=bool(first_move),
         )
 
-        traits = probe(model, manipulated, self.settings.error_weights > 0, self.horizon)
-        self.has_feedthrough = traits.dead_time == 0 if feedthrough is None else bool(feedthrough)
         self._learning = Learning(model, learn_window) if learn else None
-        extras = self.settings.error_bound_weights.size
-        steps = steps_of(model, self._learning, extras, traits.scale, self.horizon)
-        observer = Observer.of(steps, channels.y, traits, speed, extras)
-        first_move = int(self.has_feedthrough)
-        future = Prediction.of(observer, manipulated, u_std, first_move, horizon, moves)
-        controller = solver.Controller.of(
-            self.settings, observer, future, channels.u, max_iterations
+        extras = settings.error_bound_weights.size
+        steps = steps_of(model, self._learning, extras, traits.scale, horizon)
+        self._observer = observer = Observer.of(steps, channels.y, traits, speed, extras)
+        self._future = Prediction.of(
+            observer, manipulated, channels.u.std, first_move, horizon, needed
         )
-        self._controller, self._observer, self._future = controller, observer, future
-        self._frame = Frame(controller)
-        self._signals = Signals(channels, self.inputs, self.disturbances, controller)
-        solver.load_kernels()
+        self._watch = watch.Watch.of(channels.y, _PATIENCE * natural.default)
+        self._kernel: Any = switching.control_switching if on_off else solver.control
+        # Compile, or read from the cache, now: a step in a real loop has no time for it.
+        self._kernel.compile("(int64, int64)")  # type: ignore[attr-defined]
+        replay.compile("(int64,)")  # type: ignore[attr-defined]
+        self._adopt(given, self._assembled(settings, terminal))
         self.reset()
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in vars(self).get("_given", ()):
+            raise AttributeError(f"MPC has no attribute {name!r}.")
+        return self._given[name]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """A new weight or bound holds from the next step on. Nothing else can be changed."""
+        if name[0] == "_":
+            super().__setattr__(name, value)
+            return
+        if name not in self._given:
+            raise AttributeError(
+                f"{name} cannot be set on a controller; those that can are "
+                f"{', '.join(self._given)}. Make a new MPC, and reset it with recent data."
+            )
+        given, old, future = self._given | {name: value}, self._controller, self._future
+        settings, terminal = (
+            Settings.of(given, self.model.channels, future.manipulated),
+            old.terminal,
+        )
+        settings.require_switchable(self._switched, self.inputs)
+        if settings.error_bound_weights.size != old.settings.error_bound_weights.size:
+            raise SettingError("error_bound_weight cannot be turned on or off. Make a new MPC.")
+        if not name.endswith(("_min", "_max")):
+            terminal = Terminal.of(settings, self._traits, future.manipulated, future.first_move)
+        if (
+            terminal is not old.terminal
+            and (needed := terminal.stable_moves(self.horizon, self.control_horizon))
+            > self.control_horizon
+        ):
+            raise SettingError(
+                f"With {name}={value!r} the loop is unstable even on the model. Make a new MPC "
+                f"with control_horizon={needed}."
+            )
+        if terminal is not old.terminal:
+            terminal.restart(old.terminal.jacobian)
+        last_disturbance = self._signals.last_disturbance
+        self._adopt(given, self._assembled(settings, terminal).continuing(old))
+        self._signals.last_disturbance = last_disturbance
 
     def reset(self, recent: Data | None = None, *, u: Levels | None = None) -> None:
         """Start afresh from ``recent``, the samples before the next step.
@@ -159,35 +249,46 @@ class MPC:
         if recent is not None:
             recent = self.model.channels.match(recent)
             inputs = last_inputs(recent)
-            follow(self.model, self._observer, recent)
+            self._follow(recent, inputs)
         self._controller.restart(inputs[manipulated])
+        self._watch.restart(self.model.channels.y)
         self._signals.restart(inputs)
         self._has_state, self._knows_input = recent is not None, recent is not None or u is not None
         # With feed-through, the next measurement is the last row of recent over again.
         self._first_stage = int(self._has_state and self.has_feedthrough)
         self._missing: tuple[str, ...] = ()
         self._failure: str | None = None
+        self._runs_away = self._off_target = False
         if self._learning:
             self._learning.restart(recent)
 
     def step(
         self,
         y: Levels,
-        setpoint: Levels,
+        setpoint: Levels | None = None,
         disturbance: Levels | None = None,
         *,
         applied: Levels | None = None,
+        u_min: Levels | None = None,
+        u_max: Levels | None = None,
+        y_min: Levels | None = None,
+        y_max: Levels | None = None,
     ) -> Vector:
         """Take the measured y(t), and return u(t): one value for each of ``inputs``.
 
         With feed-through, ``y`` is the latest measurement, made under the previous input.
         ``setpoint`` may be rows, one for each of the measurements to come, and ``disturbance``
         rows from t on. The last row holds from there on. ``applied`` is the u(t-1) that the plant
-        really got, if that may differ from the last answer, as it does in manual mode.
+        really got, if that may differ from the last answer, as it does in manual mode. Bounds
+        given here take the place of the controller's own, for this step. They may be rows too: of
+        the inputs from t on, and of the measurements to come.
 
         If a measurement is NaN or the solve fails, the input is still within its bounds.
         :attr:`status` says what happened, and a ``ControlWarning`` says when it begins.
         """
+        limits = None
+        if not (u_min is None and u_max is None and y_min is None and y_max is None):
+            limits = self._checked({"u_min": u_min, "u_max": u_max, "y_min": y_min, "y_max": y_max})
         readings, unread = self._signals.readings(applied)
         missing = self._signals.write(y, setpoint, disturbance) + unread
         if not self._knows_input:
@@ -199,8 +300,11 @@ class MPC:
         if not self._has_state:
             self._start_at_rest()
 
+        if limits or self._has_own_limits:
+            self._set_limits(limits)
+
         record = self._controller.record
-        status = solver.control(self._frame.address, self._first_stage)
+        status = self._kernel(self._frame.address, self._first_stage)
         self._has_state, self._first_stage = not record[solver.LOST], 0
         if self._learning and not self._has_state:
             self._learning.restart(None)
@@ -211,35 +315,48 @@ class MPC:
 
     def run(
         self,
-        plant: Callable[[Vector], ArrayLike],
-        setpoint: Levels,
-        y: Levels,
+        plant: Plant,
+        setpoint: Levels | None = None,
+        y: Levels | None = None,
         disturbance: Levels | None = None,
         *,
         preview: bool = False,
+        samples: int | None = None,
+        u_min: Levels | None = None,
+        u_max: Levels | None = None,
+        y_min: Levels | None = None,
+        y_max: Levels | None = None,
     ) -> ClosedLoop:
-        """Close the loop round ``plant`` for as many samples as ``setpoint`` has rows.
+        """Close the loop round ``plant``, for ``samples``: by default the rows of ``setpoint``.
 
-        ``plant(u)`` applies all the model's inputs for one sample, and returns the measurement
-        that follows. ``y`` is the first measurement. With ``preview``, the controller is told the
-        set points and disturbances that are to come. It goes on from its present state.
+        ``plant`` is a model, a stepper, or a function that applies all the model's inputs for one
+        sample and returns the measurement that follows. ``y`` is the first measurement, which a
+        function needs. A model starts there, or else at rest under the present input. Bounds may
+        be rows over the run. With ``preview``, the controller is told the set points, disturbances
+        and bounds that are to come. It goes on from its present state.
         """
-        if not callable(plant):
-            raise SettingError(
-                f"plant is a {type(plant).__name__}; expected a function from the inputs to the "
-                "next measurement."
+        given = {"u_min": u_min, "u_max": u_max, "y_min": y_min, "y_max": y_max}
+        bounds = self._signals.bound_rows(given)
+        signals = {name: bounds[name] for name, value in given.items() if value is not None}
+        signals["setpoint"] = self._signals.setpoints(setpoint)
+        if (disturbances := self._signals.disturbances(disturbance)).size:
+            signals["disturbance"] = disturbances
+        if samples is None:
+            samples = (
+                max(map(len, signals.values())) if setpoint is None else len(signals["setpoint"])
             )
-        known = self._signals.setpoints(setpoint), self._signals.disturbances(disturbance)
-        return run_loop(self, plant, y, *known, preview)
+        start = self._future.previous.copy(), y
+        return run_loop(
+            self, plant, start, signals, bounds, whole_number("samples", samples, 1), preview
+        )
 
     @property
     def status(self) -> Status:
         """How the last step went."""
         record = self._controller.record
         converged, iterations = bool(record[solver.CONVERGED]), int(record[solver.ITERATIONS])
-        return Status(
-            self._missing, self._failure, converged, iterations, float(record[solver.COST])
-        )
+        cost, trouble = float(record[solver.COST]), (self._runs_away, self._off_target)
+        return Status(self._missing, self._failure, converged, iterations, cost, *trouble)
 
     @property
     def move(self) -> Vector:
@@ -261,6 +378,59 @@ class MPC:
     def __repr__(self) -> str:
         return f"MPC({list(self.inputs)} -> {list(self.model.outputs)}, horizon={self.horizon})"
 
+    def _assembled(self, settings: Settings, terminal: Terminal) -> solver.Controller:
+        parts = self._observer, self._future, terminal, self._watch
+        return solver.Controller.of(settings, *parts, self.model.channels.u, self._max_iterations)
+
+    def _adopt(self, given: dict[str, Any], controller: solver.Controller) -> None:
+        self._given = {name: _frozen(value) for name, value in given.items()}
+        vars(self)["settings"] = controller.settings
+        self._signals = Signals(self.model.channels, self.inputs, self.disturbances, controller)
+        self._bind(controller)
+        self._set_limits(None)
+
+    def _bind(self, controller: solver.Controller) -> None:
+        self._controller = controller
+        search = self.on_off and switching.Switching.of(controller, self._switched)
+        self._frame = Frame(search or controller)
+
+    def _checked(self, bounds: dict[str, Levels | None]) -> tuple[Limits, Limits]:
+        u, y = self._signals.limits(bounds)
+        if not np.isfinite(np.array(u)[..., self._switched]).all():
+            raise DataError(f"u_min and u_max must be finite for {list(self.on_off)}: on or off.")
+        return u, y
+
+    def _set_limits(self, limits: tuple[Limits, Limits] | None) -> None:
+        """Write the bounds of this step, by default the controller's own."""
+        future, settings, problem = self._future, self.settings, self._controller.problem
+        self._has_own_limits = bool(limits or self.on_off)
+        if limits is None:
+            future.u_limits.fill(settings.u)
+            future.y_limits.fill(settings.y)
+            return
+        u, y = limits
+        future.u_limits.fill(
+            for_plans(u, settings.du, future.previous, self.control_horizon, self._switched)
+        )
+        future.y_limits.fill(y)
+        bounded = (
+            np.union1d(problem.bounded_u, u.channels),
+            np.union1d(problem.bounded_y, y.channels),
+        )
+        if sum(map(len, bounded)) > problem.bounded_u.size + problem.bounded_y.size:
+            problem = Subproblem.of(settings, future, problem.y_std, *bounded)
+            self._bind(self._controller._replace(problem=problem))
+
+    def _can_reach(self) -> bool:
+        """Whether the model could hold the set points, and nothing else competes with them."""
+        settings, observer, future = self.settings, self._observer, self._future
+        rivals = settings.prices, settings.target_weights, settings.error_bound_weights
+        if self.on_off or any(each.any() for each in rivals):
+            return False
+        bounds = Bounds(future.u_limits.low[0], future.u_limits.high[0])
+        wanted = self._controller.wanted
+        return can_hold(self.model, observer.state, observer.u, future.manipulated, wanted, bounds)
+
     def _guess_input(self) -> None:
         """Take the input to be the one at which the model would rest at the measurement."""
         others = dict(zip(self.disturbances, self._signals.last_disturbance, strict=True))
@@ -268,26 +438,63 @@ class MPC:
         self._controller.restart(np.clip(guess[self._future.manipulated], *self.settings.u))
         self._knows_input = True
 
+    def _follow(self, recent: Data, u: Vector) -> None:
+        """Put the observer and the terminal cost at the end of ``recent``."""
+        follow(self.model, self._observer, recent)
+        jacobian = self._traits.jacobian
+        with suppress(Exception):  # The step then fails too, and says why.
+            jacobian = self.model.step_with_jacobian(self._observer.state, u)[2]
+        self._controller.terminal.restart(jacobian)
+
     def _start_at_rest(self) -> None:
         """Find a state with no past to go by: at the first step, or after the model has failed."""
         future, y = self._future, self._observer.measured.copy()
         future.u[0] = future.u[future.first_move]
         future.u[0, future.manipulated] = future.previous
         with suppress(Exception):  # The step then fails too, and says why.
-            follow(self.model, self._observer, at_rest(self.model, future.u[0], y))
+            self._follow(at_rest(self.model, future.u[0], y), future.u[0])
         self._observer.measured[:] = y
 
     def _report(self, status: int, missing: tuple[str, ...]) -> None:
         """Keep what went wrong, and warn of it unless it was already so in the last step."""
         measured, failure = self._observer.measured, None
-        if math.isnan(sum(measured.tolist())):
+        record = self._watch.record.tolist()
+        runs_away, is_stuck, count = (
+            record[watch.RUNS_AWAY],
+            record[watch.IS_STUCK],
+            record[watch.COUNT],
+        )
+        off_target = bool(is_stuck) and (self._off_target if count else self._can_reach())
+        if math.isnan(sum(measured.tolist())) and not runs_away:
             missing = (*compress(self.model.outputs, np.isnan(measured)), *missing)
         if status != OK:
             try:
                 raise_on_failure(status)
             except Exception as error:  # A model may call the user's own functions.
                 failure = str(error) or type(error).__name__
-        is_news = (missing and missing != self._missing) or (failure and not self._failure)
+        is_news = (
+            (missing and missing != self._missing)
+            or (failure and not self._failure)
+            or runs_away > self._runs_away
+            or off_target > self._off_target
+        )
         self._missing, self._failure = missing, failure
+        self._runs_away, self._off_target = bool(runs_away), off_target
         if is_news:
             warnings.warn(str(self.status), ControlWarning, stacklevel=3)
+
+
+def _distinct(keyword: str, given: Names, among: tuple[str, ...]) -> tuple[str, ...]:
+    names = () if given is None else as_names(given)
+    if len(set(positions(names, among, "input"))) < len(names):
+        raise SettingError(f"{keyword} is {given!r}; expected each name once.")
+    return names
+
+
+def _frozen(value: Any) -> Any:
+    """A copy of a setting that cannot be changed in place, which would have no effect."""
+    if isinstance(value, Mapping) or hasattr(value, "keys"):
+        named = dict(value)
+        if all(isinstance(key, str) for key in named):
+            return MappingProxyType(named)
+    return tuple(np.ravel(value).tolist()) if np.ndim(value) else value

@@ -15,7 +15,7 @@ from priorid.arrays import Matrix, Vector
 from priorid.compiled import DIVERGED, OK, call_step, inner, kernel, unpack
 from priorid.control.probing import Traits
 from priorid.control.reuse import Steps
-from priorid.control.vectors import add_multiple, counts
+from priorid.control.vectors import add_multiple, add_outer, counts, transform
 from priorid.data import Scaling
 from priorid.model.machine import copy
 
@@ -77,39 +77,18 @@ class Observer(NamedTuple):
 
 
 @inner
-def _add_outer(matrix: Matrix, factor: float, column: Vector) -> None:
-    for i in range(column.size):
-        if counts(column[i]):
-            add_multiple(matrix[i], factor * column[i], column, column.size)
-
-
-@inner
 def _spread(observer: Observer) -> None:
     """From the covariance P of the state to that of (next state, y): J P J' + noise."""
     covariance, jacobian, product = observer.covariance, observer.jacobian, observer.product
     (size, joint), column = product.shape, observer.column
-    for i in range(joint):
-        column.fill(0.0)
-        for k in range(size):
-            if counts(jacobian[i, k]):
-                add_multiple(column, jacobian[i, k], covariance[k], size)
-        for k in range(size):
-            product[k, i] = column[k]
-    covariance.fill(0.0)
-    for i in range(joint):
-        for k in range(size):
-            if counts(jacobian[i, k]):
-                add_multiple(covariance[i], jacobian[i, k], product[k], i + 1)
-        for k in range(i):
-            covariance[k, i] = covariance[i, k]
-
+    transform(covariance, jacobian, product, column)
     for innovation in observer.innovations:
-        _add_outer(covariance, 1.0, innovation)
+        add_outer(covariance, 1.0, innovation)
     for k in range(observer.u.size):
         for i in range(joint):
             slope = jacobian[i, size + k]
             column[i] = slope * observer.input_noise[k] if counts(slope) else 0.0
-        _add_outer(covariance, 1.0, column)
+        add_outer(covariance, 1.0, column)
 
 
 @inner
@@ -137,7 +116,7 @@ def observe(observer: Observer) -> int:
         if not np.isfinite(observer.y[j] + variance):
             return DIVERGED
         add_multiple(correction, (error - correction[own]) / variance, observer.column, bias.size)
-        _add_outer(observer.covariance, -1.0 / variance, observer.column)
+        add_outer(observer.covariance, -1.0 / variance, observer.column)
         bias[own] += observer.averaging * (error - bias[own])
     for i in range(size):
         bias[i] += observer.averaging * (correction[i] - bias[i])

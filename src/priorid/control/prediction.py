@@ -11,9 +11,11 @@ import numpy as np
 
 from priorid.arrays import Indices, Matrix, Tensor, Vector
 from priorid.compiled import DIVERGED, OK, call_step, inlined, inner
+from priorid.control.limits import Limits
 from priorid.control.observer import Observer
 from priorid.control.settings import Settings
-from priorid.control.vectors import add_multiple, counts
+from priorid.control.terminal import Terminal
+from priorid.control.vectors import add_multiple, counts, dot
 from priorid.model.machine import copy
 
 
@@ -25,11 +27,14 @@ class Prediction(NamedTuple):
     first_move: int  # The stage at which the first move acts.
     previous: Vector  # The manipulated inputs that are applied now.
     setpoints: Matrix  # (horizon, outputs)
+    u_limits: Limits  # (moves, manipulated inputs)
+    y_limits: Limits  # (horizon, outputs)
     u: Matrix  # (horizon + 1, inputs)
     y: Matrix  # (horizon + 1, outputs and then any error bounds)
     slopes: Tensor  # (horizon + 1, the same, variables): by each scaled entry of the plan
     state: Vector
     state_slopes: Tensor  # (2, state, variables): before and after a stage
+    end: Vector  # The z of the terminal cost.
 
     @classmethod
     def of(
@@ -49,11 +54,14 @@ class Prediction(NamedTuple):
             first_move,
             previous=np.zeros(manipulated.size),
             setpoints=np.zeros((horizon, observer.measured.size)),
+            u_limits=Limits(*np.zeros((2, moves, manipulated.size))),
+            y_limits=Limits(*np.zeros((2, horizon, observer.measured.size))),
             u=np.zeros((horizon + 1, observer.u.size)),
             y=np.zeros((horizon + 1, observer.y.size)),
             slopes=np.zeros((horizon + 1, observer.y.size, variables)),
             state=np.zeros(size),
             state_slopes=np.zeros((2, size, variables)),
+            end=np.zeros(observer.bias.size + manipulated.size),
         )
 
 
@@ -86,6 +94,8 @@ def predict(future: Prediction, observer: Observer, plan: Matrix, start: int) ->
             value = plan[move, k] if move >= 0 else future.previous[k]
             future.u[stage, future.manipulated[k]] = value
         observer.steps.lateness[0] = stage / future.setpoints.shape[0]
+        if stage == future.setpoints.shape[0]:
+            copy(state, future.end[:size])
         status = call_step(observer.steps.quick, state, future.u[stage], y, observer.jacobian)
         if status != OK:
             return status
@@ -96,6 +106,9 @@ def predict(future: Prediction, observer: Observer, plan: Matrix, start: int) ->
                 return DIVERGED
         if move >= 0:
             _chain(future, observer.jacobian, stage, move)
+    for i in range(size):
+        change = state[i] - future.end[i]
+        future.end[i] = change if counts(change) else 0.0
     return OK
 
 
@@ -117,24 +130,54 @@ def residual(future: Prediction, settings: Settings, stage: int, j: int) -> tupl
 @inner
 def stage_cost(future: Prediction, settings: Settings, stage: int) -> float:
     """The cost of the outputs at one stage of the last prediction."""
-    total = 0.0
+    total, limits = 0.0, future.y_limits
     for j in range(future.y.shape[1]):
         value, weight = residual(future, settings, stage, j)
         total += weight * value**2
     for j in range(settings.violation_weights.size):
         y = future.y[stage, j]
-        violation = max(y - settings.y.high[j], settings.y.low[j] - y, 0.0)
+        violation = max(y - limits.high[stage - 1, j], limits.low[stage - 1, j] - y, 0.0)
         total += settings.violation_weights[j] * violation**2
     return total
 
 
+@inlined
+def allowed_setpoint(future: Prediction, row: int, j: int) -> float:
+    """The set point of output j, or the bound that it lies beyond."""
+    limits = future.y_limits
+    return min(max(future.setpoints[row, j], limits.low[row, j]), limits.high[row, j])
+
+
+@inlined
+def samples_of(future: Prediction, plan: Matrix, row: int) -> int:
+    """For how many samples this row of the plan is applied."""
+    return 1 if row < plan.shape[0] - 1 else future.setpoints.shape[0] - row
+
+
 @inner
-def cost_of(future: Prediction, settings: Settings, plan: Matrix) -> float:
+def _terminal_cost(future: Prediction, settings: Settings, weights: Matrix, last: Vector) -> float:
+    """Complete ``future.end``, whose first part the prediction has set, and weigh it."""
+    end, states, outputs = future.end, future.state.size, settings.error_weights.size
+    horizon, total = future.setpoints.shape[0], 0.0
+    for j in range(outputs):
+        end[states + j] = future.y[horizon, j] - allowed_setpoint(future, horizon - 1, j)
+    for k in range(last.size):
+        end[states + outputs + k] = last[k] - settings.targets[k]
+    for i in range(weights.shape[0]):
+        total += end[i] * dot(weights[i], end, weights.shape[0])
+    return total
+
+
+@inner
+def cost_of(future: Prediction, settings: Settings, terminal: Terminal, plan: Matrix) -> float:
     """The cost of ``plan``, which was the last to be predicted."""
-    total = 0.0
+    total = _terminal_cost(future, settings, terminal.weights, plan[plan.shape[0] - 1])
     for stage in range(1, future.y.shape[0]):
         total += stage_cost(future, settings, stage)
     for row in range(plan.shape[0]):
         for k in range(plan.shape[1]):
+            miss = plan[row, k] - settings.targets[k]
+            level = (settings.target_weights[k] * miss + settings.prices[k]) * miss
             total += settings.move_weights[k] * move_of(future, plan, row, k) ** 2
+            total += samples_of(future, plan, row) * level
     return total

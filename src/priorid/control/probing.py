@@ -14,6 +14,11 @@ from priorid.model.steady import held
 _PLACES = (0.1, 0.5, 0.9)  # In the training range. One place might lie in a dead zone.
 _NEGLIGIBLE = 0.05  # Of the peak of the impulse response.
 _LARGEST_INPUT_NOISE = 10.0  # Standard deviations.
+# Beyond the dead time, the default horizon covers this share of the step response, within limits.
+_RISE, _SHORTEST, _LONGEST = 0.9, 20, 100
+# By how much an unstable mode may grow within the default horizon, and within any. The QP's
+# condition number is the square of that.
+_USUAL_GROWTH, _MOST_GROWTH = 1e2, 1e5
 
 
 class Traits(NamedTuple):
@@ -26,17 +31,47 @@ class Traits(NamedTuple):
     scale: Vector  # (state + inputs,): a typical change in each
     input_noise: Vector  # (inputs,): its size on each
     innovations: Matrix  # (outputs, state + outputs): what each adds to (next state, y)
+    jacobian: Matrix  # In the middle of the training data.
+    is_linear: bool
 
 
-def probe(model: Model, manipulated: Indices, tracked: Mask, horizon: int) -> Traits:
+class Horizons(NamedTuple):
+    """The default horizon, and the longest over which plans can be computed."""
+
+    default: int
+    longest: float
+
+
+def horizons(model: Model, points: list[Linearization], manipulated: Indices) -> Horizons:
+    """Read from the step responses at ``points``."""
+    samples, dead_times, rises = model.history + 4 * _LONGEST, [0], []
+    for point in points:
+        response = _impulse_response(point, _pushes(point, manipulated), samples)
+        sizes = np.abs(_without_growth(point, response)).max(axis=2)
+        sizes = sizes[:, sizes.max(axis=0) > _NEGLIGIBLE * sizes.max()]
+        if sizes.size:
+            dead_times.append(np.argmax(sizes > _NEGLIGIBLE * sizes.max(axis=0), axis=0).max())
+            rises.append(np.argmax(sizes.cumsum(axis=0) >= _RISE * sizes.sum(axis=0), axis=0).max())
+    dead_time = int(max(dead_times))
+    beyond = np.clip(
+        np.median(rises or [0]) - dead_time, max(_SHORTEST - dead_time, _SHORTEST / 2), _LONGEST
+    )
+    rate = np.log(min(map(_growth, points)))
+    usual, most = np.log([_USUAL_GROWTH, _MOST_GROWTH]) / max(rate, 1e-12)
+    return Horizons(dead_time + int(np.ceil(min(beyond, usual))), dead_time + np.ceil(most))
+
+
+def probe(
+    model: Model, points: list[Linearization], manipulated: Indices, tracked: Mask, horizon: int
+) -> Traits:
     """Measure ``model``, and refuse a horizon within the dead time of a ``tracked`` output."""
     u_std, y_std = model.channels.u.std, model.channels.y.std
-    points = _points(model)
     innovations = _innovations(model, points[0])
     by_input, by_innovation, reach = [], [], []
     for point in points:
-        pushes = (np.vstack([point.B, point.D]) * u_std)[:, manipulated]
-        response = _impulse_response(point, pushes, horizon + 1 + model.history)
+        response = _impulse_response(
+            point, _pushes(point, manipulated), horizon + 1 + model.history
+        )
         by_input.append(response[: horizon + 1])
         by_innovation.append(_impulse_response(point, innovations.T, horizon + 1))
         reach.append(_without_growth(point, response))
@@ -49,7 +84,20 @@ def probe(model: Model, manipulated: Indices, tracked: Mask, horizon: int) -> Tr
     energies = 2 * np.square(by_innovation).sum(axis=(0, 1, 2)) / len(points)
     dead_time = int(np.argmax(sizes > _NEGLIGIBLE * sizes.max()))
     scale = np.append(np.nan_to_num([point.state for point in points]).std(axis=0), u_std)
-    return Traits(dead_time, scale, input_noise, innovations / np.sqrt(energies)[:, None])
+    jacobians = [np.block([[point.A, point.B], [point.C, point.D]]) for point in points]
+    middle = jacobians[len(points) // 2]
+    is_linear = len(points) > 1 and np.allclose(jacobians, middle, rtol=1e-9, atol=0)
+    innovations /= np.sqrt(energies)[:, None]
+    return Traits(dead_time, scale, input_noise, innovations, middle, is_linear)
+
+
+def _pushes(point: Linearization, manipulated: Indices) -> Matrix:
+    """What one standard deviation of each manipulated input adds to (next state, y)."""
+    return (np.vstack([point.B, point.D]) * point.channels.u.std)[:, manipulated]
+
+
+def _growth(point: Linearization) -> float:
+    return float(np.abs(np.linalg.eigvals(np.nan_to_num(point.A))).max(initial=1.0))
 
 
 def _require_reach(model: Model, sizes: Matrix, tracked: Mask, horizon: int) -> None:
@@ -77,11 +125,11 @@ def _require_reach(model: Model, sizes: Matrix, tracked: Mask, horizon: int) -> 
 
 def _without_growth(point: Linearization, response: Tensor) -> Tensor:
     """An unstable model's response, as if its fastest mode neither grew nor decayed."""
-    growth = np.abs(np.linalg.eigvals(np.nan_to_num(point.A))).max(initial=1.0)
-    return response * (growth ** -np.arange(len(response)))[:, None, None]
+    return response * (_growth(point) ** -np.arange(len(response)))[:, None, None]
 
 
-def _points(model: Model) -> list[Linearization]:
+def probe_points(model: Model) -> list[Linearization]:
+    """Linearisations low, midway and high in the training data."""
     channels, step, points = model.channels, model.dynamics().step, []
     for place in _PLACES:
         u, y = (each.low + place * (each.high - each.low) for each in (channels.u, channels.y))

@@ -1,11 +1,14 @@
 """What a step is told: from the user's values to the controller's arrays."""
 
 import math
+from collections.abc import Mapping
 from itertools import compress
+from numbers import Real
 
 import numpy as np
 
 from priorid.arrays import Matrix, Vector
+from priorid.control.limits import Limits, padded
 from priorid.control.observer import IMPLAUSIBLE
 from priorid.control.solver import Controller
 from priorid.data import Channels
@@ -29,6 +32,7 @@ class Signals:
         self._u_mean = channels.u.mean[controller.future.manipulated]
         self._columns = np.array(positions(disturbances, channels.inputs, "input"), dtype=int)
         self._future, self._measured = controller.future, controller.observer.measured
+        self._settings, self._horizon = controller.settings, len(controller.future.setpoints)
         # An output with no weight needs no set point.
         self._defaults = np.where(controller.settings.error_weights > 0, np.nan, channels.y.mean)
 
@@ -36,7 +40,9 @@ class Signals:
         """Take the disturbances among all the ``inputs`` as those of the sample before."""
         self.last_disturbance = inputs[self._columns]
 
-    def write(self, y: Levels, setpoint: Levels, disturbance: Levels | None) -> tuple[str, ...]:
+    def write(
+        self, y: Levels, setpoint: Levels | None, disturbance: Levels | None
+    ) -> tuple[str, ...]:
         """Returns the names of the disturbances whose present value is missing."""
         fill_sample(self._measured, "y", y, self._outputs)
         wanted = self._future.setpoints
@@ -64,9 +70,10 @@ class Signals:
         unusable = compress(self._inputs, np.isnan(u))
         return u, tuple(name for name in unusable if given is None or name in given)
 
-    def setpoints(self, setpoint: Levels, most: int | None = None) -> Matrix:
+    def setpoints(self, setpoint: Levels | None, most: int | None = None) -> Matrix:
         """``setpoint`` as (rows, outputs), with at ``most`` this many rows."""
-        rows = _as_trajectory("setpoint", setpoint, self._outputs, self._defaults)[:most]
+        given = self._defaults[None] if setpoint is None else setpoint
+        rows = _as_trajectory("setpoint", given, self._outputs, self._defaults)[:most]
         if not np.isfinite(rows).all():
             raise DataError(
                 f"setpoint is {setpoint!r}; expected finite numbers. Only an output with "
@@ -84,6 +91,30 @@ class Signals:
         if disturbance is None:
             return np.empty((1, 0))
         return _as_trajectory("disturbance", disturbance, self._disturbances)
+
+    def bound_rows(self, given: Mapping[str, Levels | None]) -> dict[str, Matrix]:
+        """``u_min``, ``u_max``, ``y_min`` and ``y_max`` as rows. What is left out stays as set."""
+        rows = {}
+        for letter, names in ("u", self._inputs), ("y", self._outputs):
+            keywords = f"{letter}_min", f"{letter}_max"
+            for keyword, usual in zip(keywords, getattr(self._settings, letter), strict=True):
+                value = usual[None] if given[keyword] is None else given[keyword]
+                if isinstance(value, Real):
+                    value = np.full((1, len(names)), value)
+                rows[keyword] = _as_trajectory(keyword, value, names, usual)  # type: ignore[arg-type]
+            count = max(len(rows[keyword]) for keyword in keywords)
+            low, high = (padded(rows[keyword], count) for keyword in keywords)
+            for row, k in np.argwhere(~((low <= high) & (low < np.inf) & (high > -np.inf))):
+                raise DataError(
+                    f"{keywords[0]} is {low[row, k]:g} and {keywords[1]} is {high[row, k]:g} for "
+                    f"{names[k]!r} in row {row}; no value lies between them."
+                )
+        return rows
+
+    def limits(self, given: Mapping[str, Levels | None]) -> tuple[Limits, Limits]:
+        """The bounds of the inputs and of the outputs over the horizon."""
+        rows = [padded(each, self._horizon) for each in self.bound_rows(given).values()]
+        return Limits(*rows[:2]), Limits(*rows[2:])
 
     def _write_disturbances(self, rows: Matrix) -> tuple[str, ...]:
         """A value that is missing is taken to be the one before."""

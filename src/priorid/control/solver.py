@@ -11,11 +11,13 @@ import numpy as np
 from priorid.arrays import Matrix, Vector
 from priorid.compiled import DIVERGED, OK, inlined, inner, kernel, unpack
 from priorid.compiled.status import RAISED
-from priorid.control.observer import Observer, advance, observe, replay
-from priorid.control.prediction import Prediction, cost_of, predict, stage_cost
+from priorid.control.observer import Observer, advance, observe
+from priorid.control.prediction import Prediction, allowed_setpoint, cost_of, predict, stage_cost
 from priorid.control.qp import solve_qp
 from priorid.control.settings import Bounds, Settings
 from priorid.control.subproblem import Subproblem, pose
+from priorid.control.terminal import Terminal, follow_plan
+from priorid.control.watch import Watch, watch_errors, watch_range
 from priorid.data import Scaling
 from priorid.model.machine import copy
 
@@ -27,7 +29,7 @@ _BACKTRACK = 0.35
 # The loop has stalled if its plans end at more than this cost, and get no cheaper than this share.
 _OFF_TARGET, _PROGRESS = 1e-3, 0.99
 
-COST, ITERATIONS, CONVERGED, SAMPLES, STALLED, LAST_STAGE, OBSERVED, LOST = range(8)
+COST, ITERATIONS, CONVERGED, SAMPLES, STALLED, LAST_STAGE, LAST_COST, OBSERVED, LOST = range(9)
 """The entries of ``Controller.record``."""
 
 
@@ -37,6 +39,8 @@ class Controller(NamedTuple):
     settings: Settings
     observer: Observer
     future: Prediction
+    terminal: Terminal
+    watch: Watch
     problem: Subproblem
     max_iterations: int
     usual: Bounds  # The range from which other starts are drawn.
@@ -45,6 +49,7 @@ class Controller(NamedTuple):
     trial: Matrix
     expected: Matrix  # (horizon, outputs): under ``plan``
     move: Vector  # From the input before to the one that was last returned.
+    wanted: Vector  # The next set points within their bounds. NaN for an output with no weight.
     record: Vector
 
     @classmethod
@@ -53,6 +58,8 @@ class Controller(NamedTuple):
         settings: Settings,
         observer: Observer,
         future: Prediction,
+        terminal: Terminal,
+        watch: Watch,
         u: Scaling,
         max_iterations: int,
     ) -> "Controller":
@@ -64,7 +71,11 @@ class Controller(NamedTuple):
             settings,
             observer,
             future,
-            Subproblem.of(settings, observer.y_std, horizon, moves),
+            terminal,
+            watch,
+            Subproblem.of(
+                settings, future, observer.y_std, settings.u.channels, settings.y.channels
+            ),
             max_iterations,
             Bounds(*usual),
             # No sum of whole multiples of these is whole, so the starts fill the range evenly.
@@ -73,7 +84,14 @@ class Controller(NamedTuple):
             trial=np.zeros((moves, inputs)),
             expected=np.zeros((horizon, outputs)),
             move=np.zeros(inputs),
+            wanted=np.zeros(outputs),
             record=np.zeros(LOST + 1),
+        )
+
+    def continuing(self, other: "Controller") -> "Controller":
+        """This controller, with the plan and the record of ``other``."""
+        return self._replace(
+            plan=other.plan, expected=other.expected, move=other.move, record=other.record
         )
 
     def amend(self, u: Vector) -> None:
@@ -101,39 +119,42 @@ def _reach(previous: float, rate: float) -> float:
 @inner
 def _confine(controller: Controller, plan: Matrix) -> None:
     """Bring ``plan`` within the rate bounds, and then within the input bounds, exactly."""
-    u, du = controller.settings.u, controller.settings.du
+    u, du = controller.future.u_limits, controller.settings.du
     for k in range(plan.shape[1]):
         value, margin = controller.future.previous[k], _ON_BOUND * controller.future.u_std[k]
         for row in range(plan.shape[0]):
-            low = min(max(_reach(value, du.low[k]), u.low[k]), u.high[k])
-            high = min(max(_reach(value, du.high[k]), u.low[k]), u.high[k])
+            low = min(max(_reach(value, du.low[k]), u.low[row, k]), u.high[row, k])
+            high = min(max(_reach(value, du.high[k]), u.low[row, k]), u.high[row, k])
             value = plan[row, k]
             value = high if value > high - margin else low if value < low + margin else value
             plan[row, k] = value
 
 
 @inner
-def _keep_trial(controller: Controller) -> None:
+def keep_trial(controller: Controller) -> None:
+    """Make the trial the plan."""
     for row in range(controller.plan.shape[0]):
         copy(controller.trial[row], controller.plan[row])
 
 
 @inner
-def _try(controller: Controller, start: int) -> int:
+def try_plan(controller: Controller, start: int) -> int:
     """Predict the trial, and make it the plan if it costs less. OK if it did."""
     future, record = controller.future, controller.record
     _confine(controller, controller.trial)
     status = predict(future, controller.observer, controller.trial, start)
     if status != OK:
         return status
-    cost = cost_of(future, controller.settings, controller.trial)
+    cost = cost_of(future, controller.settings, controller.terminal, controller.trial)
     if not cost < record[COST]:
         return DIVERGED
     record[COST] = cost
     record[LAST_STAGE] = stage_cost(future, controller.settings, controller.expected.shape[0])
-    _keep_trial(controller)
+    keep_trial(controller)
     for row in range(controller.expected.shape[0]):
         copy(future.y[row + 1], controller.expected[row])
+    for row in range(controller.terminal.jacobian.shape[0]):
+        copy(controller.observer.jacobian[row], controller.terminal.jacobian[row])
     return OK
 
 
@@ -147,9 +168,9 @@ def _start(controller: Controller, start: int) -> int:
     future, settings, plan = controller.future, controller.settings, controller.plan
     for row in range(plan.shape[0]):
         copy(plan[row], controller.trial[row])
-    status = _try(controller, start)
+    status = try_plan(controller, start)
     if status == OK:
-        pose(controller.problem, future, settings, plan)
+        pose(controller.problem, future, settings, controller.terminal, plan)
         if controller.record[STALLED] < 2:
             return OK
     if status == RAISED:
@@ -160,9 +181,9 @@ def _start(controller: Controller, start: int) -> int:
         share = (0.5 + controller.record[SAMPLES] * controller.strides[k]) % 1.0
         for row in range(plan.shape[0]):
             controller.trial[row, k] = usual.low[k] + share * (usual.high[k] - usual.low[k])
-    other = _try(controller, start)
+    other = try_plan(controller, start)
     if other == OK:
-        pose(controller.problem, future, settings, plan)
+        pose(controller.problem, future, settings, controller.terminal, plan)
     return other if other in (OK, RAISED) else status
 
 
@@ -179,7 +200,7 @@ def _set_trial(controller: Controller, share: float) -> float:
 
 
 @inner
-def _optimise(controller: Controller, start: int) -> int:
+def optimise(controller: Controller, start: int) -> int:
     """Improve the plan, with at most ``max_iterations`` more predictions."""
     record, share, leap = controller.record, 1.0, controller.observer.steps.leap
     status = _start(controller, start)
@@ -192,28 +213,69 @@ def _optimise(controller: Controller, start: int) -> int:
             return DIVERGED
         if length < _SHORT_STEP:
             _confine(controller, controller.trial)
-            _keep_trial(controller)
+            keep_trial(controller)
             record[CONVERGED] = is_exact
             break
         record[ITERATIONS], leap[0] = record[ITERATIONS] + 1, max(leap[0], length)
-        status = _try(controller, start)
+        status = try_plan(controller, start)
         if status == RAISED:
             return status
         if status != OK:
             share *= _BACKTRACK
-        elif before - record[COST] < _LITTLE_GAIN * before:
+        elif before - record[COST] < _LITTLE_GAIN * abs(before):
             record[CONVERGED] = is_exact
             break
         else:
-            pose(controller.problem, controller.future, controller.settings, controller.plan)
+            future, settings = controller.future, controller.settings
+            pose(controller.problem, future, settings, controller.terminal, controller.plan)
             is_exact, share = solve_qp(controller.problem.qp), min(2 * share, 1.0)
     return OK
 
 
-def load_kernels() -> None:
-    """Compile, or read from the cache, now: a step in a real loop has no time for it."""
-    control.compile("(int64, int64)")  # type: ignore[attr-defined]
-    replay.compile("(int64,)")  # type: ignore[attr-defined]
+@inner
+def _watch(controller: Controller) -> None:
+    wanted, measured = controller.wanted, controller.observer.measured
+    for j in range(wanted.size):
+        is_tracked = controller.settings.error_weights[j] > 0
+        wanted[j] = allowed_setpoint(controller.future, 0, j) if is_tracked else np.nan
+    watch_range(controller.watch, measured, wanted)
+
+
+@inner
+def begin_step(controller: Controller, start: int) -> int:
+    """Shift the plan by one sample, and observe the measurement. Returns the observer's status."""
+    observer, future, record = controller.observer, controller.future, controller.record
+    plan, manipulated = controller.plan, future.manipulated
+    for row in range(plan.shape[0] - 1):
+        copy(plan[row + 1], plan[row])
+    _confine(controller, plan)
+    record[LAST_COST] = record[COST]
+    record[COST], record[ITERATIONS], record[CONVERGED] = np.inf, 0.0, 0.0
+
+    _watch(controller)
+    seen = advance(observer) if record[OBSERVED] else OK
+    copy(future.u[0], observer.u)
+    for k in range(manipulated.size):
+        observer.u[manipulated[k]] = future.previous[k]
+    if seen == OK and not start:
+        seen = observe(observer)
+    watch_errors(controller.watch, observer.measured, controller.wanted)
+    return seen
+
+
+@inner
+def end_step(controller: Controller, start: int, seen: int) -> None:
+    """Apply the plan's first move."""
+    future, record, plan = controller.future, controller.record, controller.plan
+    for k in range(future.manipulated.size):
+        controller.move[k], future.previous[k] = plan[0, k] - future.previous[k], plan[0, k]
+        if not future.first_move:
+            controller.observer.u[future.manipulated[k]] = plan[0, k]
+    follow_plan(controller.terminal)
+    is_stalled = record[LAST_STAGE] > _OFF_TARGET and record[COST] > _PROGRESS * record[LAST_COST]
+    record[STALLED] = record[STALLED] + 1 if is_stalled else 0
+    record[SAMPLES] += 1
+    record[OBSERVED], record[LOST] = seen == OK and not start, seen != OK
 
 
 @kernel
@@ -224,28 +286,7 @@ def control(frame: int, start: int) -> int:
     a sample only in the next call, when the input that was really applied is known.
     """
     controller = unpack(frame, Controller)
-    observer, future, record = controller.observer, controller.future, controller.record
-    plan, manipulated = controller.plan, future.manipulated
-    for row in range(plan.shape[0] - 1):
-        copy(plan[row + 1], plan[row])
-    _confine(controller, plan)
-    last_cost = record[COST]
-    record[COST], record[ITERATIONS], record[CONVERGED] = np.inf, 0.0, 0.0
-
-    seen = advance(observer) if record[OBSERVED] else OK
-    copy(future.u[0], observer.u)
-    for k in range(manipulated.size):
-        observer.u[manipulated[k]] = future.previous[k]
-    if seen == OK and not start:
-        seen = observe(observer)
-    status = _optimise(controller, start) if seen == OK else seen
-
-    for k in range(manipulated.size):
-        controller.move[k], future.previous[k] = plan[0, k] - future.previous[k], plan[0, k]
-        if not future.first_move:
-            observer.u[manipulated[k]] = plan[0, k]
-    is_stalled = record[LAST_STAGE] > _OFF_TARGET and record[COST] > _PROGRESS * last_cost
-    record[STALLED] = record[STALLED] + 1 if is_stalled else 0
-    record[SAMPLES] += 1
-    record[OBSERVED], record[LOST] = seen == OK and not start, seen != OK
+    seen = begin_step(controller, start)
+    status = optimise(controller, start) if seen == OK else seen
+    end_step(controller, start, seen)
     return status

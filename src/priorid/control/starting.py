@@ -1,18 +1,19 @@
-"""Where a controller starts from: recent samples, or a plant that is taken to be at rest."""
+"""Where a controller starts from: recent samples, or a plant at rest. And where it can end."""
 
 from collections.abc import Mapping
 from contextlib import suppress
 
 import numpy as np
 
-from priorid.arrays import Vector
+from priorid.arrays import Indices, Vector
 from priorid.compiled import Frame, raise_on_failure
 from priorid.control.observer import IMPLAUSIBLE, Observer, replay
+from priorid.control.settings import Bounds
 from priorid.data import Data
 from priorid.errors import DataError, PrioridError
 from priorid.model import Model
 from priorid.model.running import starting_point
-from priorid.model.steady import held
+from priorid.model.steady import Goal, RestFinder, held
 
 _REPLAYED_ROWS = 50
 
@@ -53,6 +54,20 @@ def resting_input(model: Model, disturbances: Mapping[str, float], y: Vector) ->
     with suppress(PrioridError):
         return model.linearize(disturbances, y=y).u
     return model.channels.u.mean
+
+
+def can_hold(
+    model: Model, state: Vector, u: Vector, moved: Indices, y: Vector, bounds: Bounds
+) -> bool:
+    """Whether the model rests at ``y``, where that is not NaN, under inputs within ``bounds``."""
+    free, tracked = np.isin(np.arange(u.size), moved), np.isfinite(y)
+    if tracked.sum() > free.sum():
+        return False
+    with suppress(Exception):  # A model may call the user's own functions.
+        rest = RestFinder(model).near(state, u, Goal(np.nan_to_num(y), tracked, free))
+        if rest is not None:
+            return bool(((bounds.low <= rest.u[moved]) & (rest.u[moved] <= bounds.high)).all())
+    return False
 
 
 def _replay(observer: Observer, state: Vector, rows: Data) -> None:

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,6 +15,9 @@ from priorid.data import Channels
 from priorid.errors import SettingError
 from priorid.model.machine import stepped
 from priorid.summary import Summary, Table
+
+if TYPE_CHECKING:
+    from priorid.model.continuous import Continuous
 
 _ON_A_POLE = 1e-10
 
@@ -83,6 +86,12 @@ class Linearization:
                 response[:] = self.C @ states + self.D
                 states = self.A @ states + self.B
         return responses
+
+    def to_continuous(self) -> "Continuous":
+        """Transfer functions in s, with the dead times kept apart."""
+        from priorid.model.continuous import Continuous
+
+        return Continuous.of(self)
 
     def to_scipy(self) -> Any:
         """A discrete ``scipy.signal.StateSpace``.

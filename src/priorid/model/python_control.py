@@ -16,6 +16,7 @@ except ImportError as error:
 
 if TYPE_CHECKING:
     from priorid.model.base import Model
+    from priorid.model.continuous import Continuous
     from priorid.model.linearization import Linearization
 
 
@@ -24,6 +25,12 @@ def linear_system(point: "Linearization") -> Any:
     if not point.channels.inputs:
         raise SettingError("python-control has no linear system without inputs. Use to_scipy().")
     return control.ss(point.A, point.B, point.C, point.D, **_signals(point.channels))
+
+
+def transfer_function(system: "Continuous") -> Any:
+    """``system`` without its dead times."""
+    signals = _signals(system.channels) | {"dt": 0}
+    return control.tf(system.numerators, system.denominators, **signals)
 
 
 def nonlinear_system(model: "Model") -> Any:
