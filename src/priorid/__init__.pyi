@@ -2,6 +2,7 @@ from .control import MPC as MPC
 from .control import ControlWarning as ControlWarning
 from .control.export import to_c as to_c
 from .control.export import to_casadi as to_casadi
+from .control.export import to_fmu as to_fmu
 from .control.importing import from_control as from_control
 from .data import Data as Data
 from .data.diagnosis import diagnose as diagnose

@@ -48,3 +48,5 @@ CASADI = Product(
     "a CasADi function",
     b".*".join(map(_as_casadi_writes, [b"\4\0\0\0step", b"\6\0\0\0x_next\1\0\0\0y"])),
 )
+FMU = Product("an FMU", rb'(?s)\APK.*<fmiModelDescription [^>]*generationTool="priorid"')
+MATLAB = Product("a MATLAB file", rb"(?s)\AMATLAB.{,300}written_by.{,30}priorid")

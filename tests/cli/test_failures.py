@@ -91,6 +91,8 @@ def test_no_command_overwrites_a_file_that_it_uses(priorid, model, fit, line):
         ("export plant.priorid -o main.c", "/* Calls priorid's C99. */ int main(void) {}"),
         ("export plant.priorid -o main.h", "#define MINE 1"),
         ("export plant.priorid -o mine.casadi", "jhpnnagiieahaaaa"),
+        ("export plant.priorid -o mine.mat", "MATLAB 5.0 MAT-file"),
+        ("export plant.priorid -o mine.fmu", "PK"),
         ("describe plant.priorid --report index.html", "<!doctype html><body>Mine</body>"),
     ],
 )
@@ -98,7 +100,7 @@ def test_only_its_own_files_are_replaced_unless_forced(priorid, model, line, con
     (target := Path(line.split()[-1])).write_text(content)
     outcome = priorid(line)
     assert (outcome.code, target.read_text()) == (2, content) and "--force" in outcome.err
-    assert priorid(f"{line} --force").code == 0 and target.read_text("utf-8") != content
+    assert priorid(f"{line} --force").code == 0 and target.read_bytes() != content.encode()
     assert priorid(line).code == 0
 
 

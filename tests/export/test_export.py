@@ -26,12 +26,26 @@ INIT = 30
 class Compiled:
     """The functions of exported C."""
 
-    def __init__(self, folder, model, name="plant", state=None):
-        (folder / "model.c").write_text(to_c(model, name, state=state), encoding="ascii")
-        command = [*STRICT, "-shared", "-fPIC", "model.c", "-o", "model.so", "-lm"]
+    def __init__(self, folder, model, name="plant", state=None, precision="double"):
+        source = to_c(model, name, state=state, precision=precision)
+        (folder / "model.c").write_text(source, encoding="ascii")
+        command = [
+            *STRICT,
+            "-Wdouble-promotion",
+            "-Wfloat-conversion",
+            "-shared",
+            "-fPIC",
+            "model.c",
+            "-o",
+            "model.so",
+            "-lm",
+        ]
         subprocess.run(command, cwd=folder, check=True)
         self.library, self.name = ctypes.CDLL(str(folder / "model.so")), name
-        self.state, self.y = np.empty(model.state_size), np.empty(len(model.outputs))
+        self.state, self.y = (
+            np.empty(model.state_size, precision),
+            np.empty(len(model.outputs), precision),
+        )
         self.call("reset")
 
     def call(self, function, *arrays):
@@ -40,10 +54,10 @@ class Compiled:
     def run(self, u, measured=None):
         outputs = []
         for t, row in enumerate(u):
-            assert self.call("step", row.copy(), self.y) == 0
+            assert self.call("step", row.astype(self.y.dtype), self.y) == 0
             outputs.append(self.y.copy())
             if measured is not None:
-                self.call("correct", self.y, measured[t].copy())
+                self.call("correct", self.y, measured[t].astype(self.y.dtype))
         return np.array(outputs)
 
 
@@ -56,15 +70,16 @@ def harder(data):
 
 
 @needs_compiler
-def test_compiled_c_simulates_and_predicts_as_the_model_does(case, tmp_path):
+@pytest.mark.parametrize(("precision", "error"), [("double", 1e-8), ("single", 1e-3)])
+def test_compiled_c_simulates_and_predicts_as_the_model_does(case, tmp_path, precision, error):
     model, data = case[0], harder(case[1])
-    plant = Compiled(tmp_path, model, state=model.initial_state(data[:INIT]))
+    plant = Compiled(tmp_path, model, state=model.initial_state(data[:INIT]), precision=precision)
     scaled = model.channels.y.scaled
     free = model.simulate(data, INIT).y[INIT:]
-    assert_allclose(scaled(plant.run(data.u[INIT:])), scaled(free), atol=1e-8)
+    assert_allclose(scaled(plant.run(data.u[INIT:])), scaled(free), atol=error)
     plant.call("reset")
     ahead = model.predict(data, 1, INIT).y[INIT:]
-    assert_allclose(scaled(plant.run(data.u[INIT:], data.y[INIT:])), scaled(ahead), atol=1e-8)
+    assert_allclose(scaled(plant.run(data.u[INIT:], data.y[INIT:])), scaled(ahead), atol=error)
 
 
 def test_casadi_gives_the_step_and_its_jacobian(case):
@@ -159,7 +174,7 @@ def test_the_command_writes_a_function_that_casadi_loads(named, tmp_path):
     export(tmp_path / "model", out=tmp_path / "step.casadi")
     state, step = model.initial_state(data), casadi.Function.load(str(tmp_path / "step.casadi"))
     assert_allclose(step(state, data.u[0])[1].full()[:, 0], model.step(state, data.u[0])[0])
-    with pytest.raises(pid.SettingError, match="ends in .c, .h or .casadi"):
+    with pytest.raises(pid.SettingError, match="ends in .c, .h, .casadi"):
         export(tmp_path / "model", out=tmp_path / "step.txt")
 
 

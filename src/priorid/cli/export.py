@@ -2,14 +2,16 @@
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
 from priorid.cli.console import Force, Json, check_targets, show
 from priorid.errors import SettingError
-from priorid.products import C_SOURCE, CASADI
+from priorid.products import C_SOURCE, CASADI, FMU, MATLAB
 from priorid.summary import Summary
+
+_PRODUCTS = {".c": C_SOURCE, ".h": C_SOURCE, ".casadi": CASADI, ".fmu": FMU, ".mat": MATLAB}
 
 
 def export(
@@ -17,11 +19,13 @@ def export(
     /,
     *,
     out: Annotated[Path, Parameter(name=["--out", "-o"])],
-    name: str = "plant",
+    name: str | None = None,
+    precision: Literal["double", "single"] = "double",
+    at: Annotated[list[float] | None, Parameter(negative=())] = None,
     force: Force = False,
     json: Json = False,
 ) -> None:
-    """Write a saved parametric model as C, or as a CasADi function.
+    """Write a saved model as C, an FMU, a CasADi function, or a linearisation for MATLAB.
 
     Parameters
     ----------
@@ -29,27 +33,42 @@ def export(
         A file that "priorid fit" wrote.
     out
         The file to write. Its ending tells the format: .c for self-contained C, .h for the
-        declarations of that, and .casadi for a function that casadi.Function.load reads.
+        declarations of that, .fmu for FMI 2 co-simulation, .casadi for a function that
+        casadi.Function.load reads, and .mat for a linearisation.
     name
-        What every name in the C begins with.
+        What every name in the C begins with: by default "plant", or for an FMU the file's name.
+    precision
+        That of the C.
+    at
+        Where to linearise: repeat it for each input. By default at their training means.
     """
-    from priorid.control.export import to_c, to_casadi
+    from priorid.control.export import to_c, to_casadi, to_fmu
     from priorid.model import load
     from priorid.storage import replacing
 
-    if (ending := out.suffix.lower()) not in (".c", ".h", ".casadi"):
-        raise SettingError(f"--out is {out}; expected a name that ends in .c, .h or .casadi.")
+    if (ending := out.suffix.lower()) not in _PRODUCTS:
+        raise SettingError(f"--out is {out}; expected a name that ends in {', '.join(_PRODUCTS)}.")
+    if precision != "double" and ending not in (".c", ".h"):
+        raise SettingError(f"--precision is for .c and .h files, and --out is {out}.")
+    if at and ending != ".mat":
+        raise SettingError(f"--at is for .mat files, and --out is {out}.")
     check_targets([out], [model])
-    (CASADI if ending == ".casadi" else C_SOURCE).check_replaces(out, force)
+    _PRODUCTS[ending].check_replaces(out, force)
     fitted = load(model)
-    if ending == ".casadi":
-        with TemporaryDirectory() as folder:  # CasADi writes this format only to a named file.
-            to_casadi(fitted).save(str(draft := Path(folder, "step")))
-            content = draft.read_bytes()
+    if ending == ".fmu":
+        to_fmu(fitted, out, name, force=force)
+    elif ending == ".mat":
+        fitted.linearize(at).to_mat(out, force=force)
+    elif ending == ".casadi":
+        with TemporaryDirectory() as folder, replacing(out) as file:
+            to_casadi(fitted).save(str(draft := Path(folder, "step")))  # It takes only a name.
+            file.write(draft.read_bytes())
     else:
-        content = to_c(fitted, name, header=ending == ".h").encode()
-    with replacing(out) as file:
-        file.write(content)
+        source = to_c(
+            fitted, "plant" if name is None else name, header=ending == ".h", precision=precision
+        )
+        with replacing(out) as file:
+            file.write(source.encode())
     facts = {
         "inputs": ", ".join(fitted.inputs) or "none",
         "outputs": ", ".join(fitted.outputs),

@@ -70,8 +70,8 @@ def from_control(
     y_std = per_channel("y_scale", y_scale, outputs, y_std)
     if not all(0 < each < np.inf for each in (*u_std, *y_std)):
         raise SettingError(f"u_scale is {u_scale!r} and y_scale {y_scale!r}; expected numbers > 0.")
-    scalings = (Scaling(0 * std, std, -2 * std, 2 * std) for std in (u_std, y_std))
-    return _model(Channels(inputs, outputs, dt, *scalings), matrices, nk, state_std)
+    u, y = (Scaling(0 * std, std, -2 * std, 2 * std) for std in (u_std, y_std))
+    return _model(Channels(inputs, outputs, dt, u, y), matrices, nk, state_std)
 
 
 def _read(system: Any) -> tuple[System, tuple[str, ...], tuple[str, ...], float | None]:

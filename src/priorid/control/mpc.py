@@ -151,7 +151,7 @@ class MPC:
             "input_target": input_target,
             "input_weight": input_weight,
         }
-        channels = model.channels
+        channels, self._predictor = model.channels, model
         settings = Settings.of(given, channels, manipulated)
         settings.require_switchable(self._switched, inputs)
 

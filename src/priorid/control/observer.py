@@ -32,7 +32,8 @@ class Observer(NamedTuple):
     y_std: Vector
     input_noise: Vector
     innovations: Matrix
-    averaging: float  # The newest error's share in the bias.
+    noise: Vector  # The variance of each measurement.
+    averaging: Vector  # The newest correction's share in each entry of the bias.
     state: Vector  # Just before the sample that is measured next.
     u: Vector  # That sample's inputs.
     measured: Vector
@@ -56,7 +57,11 @@ class Observer(NamedTuple):
             y.std,
             speed * traits.input_noise,
             speed * traits.innovations,
-            -np.expm1(-speed / (_AVERAGED_SAMPLES + _AVERAGED_DEAD_TIME * traits.dead_time)),
+            y.std**2,
+            np.full(
+                joint,
+                -np.expm1(-speed / (_AVERAGED_SAMPLES + _AVERAGED_DEAD_TIME * traits.dead_time)),
+            ),
             state=np.zeros(size),
             u=np.zeros(inputs),
             measured=np.zeros(outputs),
@@ -112,14 +117,14 @@ def observe(observer: Observer) -> int:
         if not min(abs(measured - observer.y_mean[j]), abs(error)) < IMPLAUSIBLE * std:
             observer.measured[j], error = np.nan, bias[own]
         copy(observer.covariance[own], observer.column)
-        variance = observer.column[own] + std**2
+        variance = observer.column[own] + observer.noise[j]
         if not np.isfinite(observer.y[j] + variance):
             return DIVERGED
         add_multiple(correction, (error - correction[own]) / variance, observer.column, bias.size)
         add_outer(observer.covariance, -1.0 / variance, observer.column)
-        bias[own] += observer.averaging * (error - bias[own])
+        bias[own] += observer.averaging[own] * (error - bias[own])
     for i in range(size):
-        bias[i] += observer.averaging * (correction[i] - bias[i])
+        bias[i] += observer.averaging[i] * (correction[i] - bias[i])
     return OK
 
 

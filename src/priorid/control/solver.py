@@ -22,12 +22,12 @@ from priorid.data import Scaling
 from priorid.model.machine import copy
 
 # In standard deviations of an input: a step this short is taken unchecked, and is the last.
-_SHORT_STEP = 5e-3
-_ON_BOUND = 1e-8
-_LITTLE_GAIN = 1e-3  # A share of the cost.
-_BACKTRACK = 0.35
+SHORT_STEP = 5e-3
+ON_BOUND = 1e-8
+LITTLE_GAIN = 1e-3  # A share of the cost.
+BACKTRACK = 0.35
 # The loop has stalled if its plans end at more than this cost, and get no cheaper than this share.
-_OFF_TARGET, _PROGRESS = 1e-3, 0.99
+OFF_TARGET, PROGRESS = 1e-3, 0.99
 
 COST, ITERATIONS, CONVERGED, SAMPLES, STALLED, LAST_STAGE, LAST_COST, OBSERVED, LOST = range(9)
 """The entries of ``Controller.record``."""
@@ -121,7 +121,7 @@ def _confine(controller: Controller, plan: Matrix) -> None:
     """Bring ``plan`` within the rate bounds, and then within the input bounds, exactly."""
     u, du = controller.future.u_limits, controller.settings.du
     for k in range(plan.shape[1]):
-        value, margin = controller.future.previous[k], _ON_BOUND * controller.future.u_std[k]
+        value, margin = controller.future.previous[k], ON_BOUND * controller.future.u_std[k]
         for row in range(plan.shape[0]):
             low = min(max(_reach(value, du.low[k]), u.low[row, k]), u.high[row, k])
             high = min(max(_reach(value, du.high[k]), u.low[row, k]), u.high[row, k])
@@ -211,7 +211,7 @@ def optimise(controller: Controller, start: int) -> int:
         length, before = _set_trial(controller, share), record[COST]
         if length == np.inf:
             return DIVERGED
-        if length < _SHORT_STEP:
+        if length < SHORT_STEP:
             _confine(controller, controller.trial)
             keep_trial(controller)
             record[CONVERGED] = is_exact
@@ -221,8 +221,8 @@ def optimise(controller: Controller, start: int) -> int:
         if status == RAISED:
             return status
         if status != OK:
-            share *= _BACKTRACK
-        elif before - record[COST] < _LITTLE_GAIN * abs(before):
+            share *= BACKTRACK
+        elif before - record[COST] < LITTLE_GAIN * abs(before):
             record[CONVERGED] = is_exact
             break
         else:
@@ -272,7 +272,7 @@ def end_step(controller: Controller, start: int, seen: int) -> None:
         if not future.first_move:
             controller.observer.u[future.manipulated[k]] = plan[0, k]
     follow_plan(controller.terminal)
-    is_stalled = record[LAST_STAGE] > _OFF_TARGET and record[COST] > _PROGRESS * record[LAST_COST]
+    is_stalled = record[LAST_STAGE] > OFF_TARGET and record[COST] > PROGRESS * record[LAST_COST]
     record[STALLED] = record[STALLED] + 1 if is_stalled else 0
     record[SAMPLES] += 1
     record[OBSERVED], record[LOST] = seen == OK and not start, seen != OK

@@ -18,7 +18,7 @@ from priorid.control.vectors import add_multiple, counts, dot
 from priorid.model.machine import copy
 
 # Keeps the Hessian definite with no move weight, where the last moves may act on nothing.
-_DAMPING = 1e-9
+DAMPING = 1e-9
 
 
 class Subproblem(NamedTuple):
@@ -67,7 +67,7 @@ def _pose_cost(qp: Qp, future: Prediction, settings: Settings, plan: Matrix) -> 
             i, std = row * inputs + k, future.u_std[k]
             weight = settings.move_weights[k] * std**2
             pull = weight * move_of(future, plan, row, k) / std
-            hessian[i, i] += weight + _DAMPING
+            hessian[i, i] += weight + DAMPING
             gradient[i] += pull
             samples, miss = samples_of(future, plan, row), plan[row, k] - settings.targets[k]
             hessian[i, i] += samples * settings.target_weights[k] * std**2

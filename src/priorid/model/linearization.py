@@ -1,5 +1,6 @@
 """A model's small-signal behaviour at one point."""
 
+import os
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,12 +15,15 @@ from priorid.compiled import Frame
 from priorid.data import Channels
 from priorid.errors import SettingError
 from priorid.model.machine import stepped
+from priorid.products import MATLAB
+from priorid.storage import replacing
 from priorid.summary import Summary, Table
 
 if TYPE_CHECKING:
     from priorid.model.continuous import Continuous
 
 _ON_A_POLE = 1e-10
+_FEW_FREQUENCIES = 4
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -71,11 +75,26 @@ class Linearization:
         """
         points = np.exp(1j * as_frequencies(frequencies) * (self.channels.dt or 1.0))
         responses = np.full((len(points), *self.D.shape), np.nan, dtype=complex)
-        for response, z in zip(responses, points, strict=True):
-            if np.abs(self.poles - z).min(initial=1.0) > _ON_A_POLE:
-                states = np.linalg.solve(z * np.eye(len(self.A)) - self.A, self.B)
-                response[:] = self.C @ states + self.D
+        defined = np.abs(self.poles - points[:, None]).min(axis=1, initial=1.0) > _ON_A_POLE
+        if len(points) > _FEW_FREQUENCIES and self.B.size:
+            responses[defined] = self._by_schur_form(points[defined])
+        else:
+            matrices = points[defined, None, None] * np.eye(len(self.A)) - self.A
+            responses[defined] = self.C @ np.linalg.solve(matrices, self.B) + self.D
         return responses
+
+    def _by_schur_form(self, points: NDArray[np.complex128]) -> NDArray[np.complex128]:
+        """With A triangular, each frequency costs the square of the state and not its cube."""
+        from scipy import linalg
+
+        balanced, (scale, _) = linalg.matrix_balance(self.A, permute=False, separate=True)
+        triangle, basis = linalg.schur(balanced, "complex")
+        pushes = basis.conj().T @ (self.B / scale[:, None])
+        states = np.zeros((len(triangle), len(points), pushes.shape[1]), dtype=complex)
+        for i in reversed(range(len(triangle))):
+            driven = pushes[i] + np.tensordot(triangle[i, i + 1 :], states[i + 1 :], 1)
+            states[i] = driven / (points - triangle[i, i])[:, None]
+        return np.tensordot(self.C * scale @ basis, states, 1).swapaxes(0, 1) + self.D
 
     def step_response(self, samples: int) -> Tensor:
         """The outputs after a unit step in each input at row 0: (samples, outputs, inputs)."""
@@ -110,6 +129,34 @@ class Linearization:
         from priorid.model.python_control import linear_system
 
         return linear_system(self)
+
+    def to_mat(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
+        """Write a MATLAB file, for ``ss(A, B, C, D, Ts)`` and ``tf(num, den, "IODelay", delay)``.
+
+        A file that priorid did not write is replaced only with ``force``.
+        """
+        from scipy.io import savemat
+
+        def cells(entries: Any, *shape: int) -> NDArray[Any]:
+            table = np.empty(shape, dtype=object)
+            for j, k in np.ndindex(shape):
+                table[j, k] = entries[j][k]
+            return table
+
+        MATLAB.check_replaces(path, force)
+        channels, continuous = self.channels, self.to_continuous()
+        variables: dict[str, Any] = {"written_by": "priorid", "Ts": channels.dt or -1.0}
+        variables |= {name: getattr(self, name) for name in "ABCD"}
+        variables |= {"x0": self.state[:, None], "u0": self.u[:, None], "y0": self.y[:, None]}
+        for kind, names in ("Input", channels.inputs), ("Output", channels.outputs):
+            units = [channels.units.get(name, "") for name in names]
+            variables[f"{kind}Name"] = cells([names], 1, len(names))
+            variables[f"{kind}Unit"] = cells([units], 1, len(names))
+        variables["num"] = cells(continuous.numerators, *self.D.shape)
+        variables["den"] = cells(continuous.denominators, *self.D.shape)
+        variables |= {"delay": continuous.delay, "is_exact": continuous.is_exact}
+        with replacing(path) as file:
+            savemat(file, variables)
 
     def summary(self) -> Summary:
         """The point, the slowest pole and the static gains."""

@@ -1,19 +1,17 @@
 """A model as one file of C: CasADi's generated code, behind three plain functions."""
 
 import re
-from string import Template, ascii_letters, digits
+from string import Template
+from typing import TYPE_CHECKING, Literal
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from priorid.arrays import Vector
-from priorid.errors import ConvergenceError, SettingError
+from priorid.control.export.c_text import first_state, generated, in_single_precision, string_list
+from priorid.errors import SettingError
 from priorid.model import Model
-from priorid.model.levels import as_state
-from priorid.model.steady import held
 
-# No quote, backslash, trigraph or end of a comment can be made from these.
-_PLAIN = frozenset((ascii_letters + digits + " _-+.,:()[]").encode())
+if TYPE_CHECKING:
+    from priorid.control.mpc import MPC
 
 _DECLARATIONS = Template("""\
 /* A dynamic model that priorid identified. C99; it needs the math library and no heap.
@@ -87,21 +85,51 @@ void ${name}_correct(double *state, const double *y, const double *measured) {
 
 
 def to_c(
-    model: Model, name: str = "plant", *, state: ArrayLike | None = None, header: bool = False
+    model: "Model | MPC",
+    name: str = "plant",
+    *,
+    state: ArrayLike | None = None,
+    header: bool = False,
+    precision: Literal["double", "single"] = "double",
 ) -> str:
-    """The text of a C file that runs the model, or with ``header`` only of its declarations.
+    """The text of a C99 file that runs a parametric model, or a whole ``MPC`` on such a model.
 
-    ``name`` begins every name in the file. ``state`` is the state that ``reset`` gives, such as
-    ``model.initial_state(history)``. By default the model is at rest under its mean input.
+    Parameters
+    ----------
+    name
+        What every name in the file begins with.
+    state
+        The state that a model's ``reset`` gives, such as ``model.initial_state(history)``. By
+        default the model is at rest under its mean input.
+    header
+        Give only the declarations.
+    precision
+        With "single", a model uses ``float`` throughout.
     """
-    from priorid.control.export.symbolic import correction_function, step_function
-    from priorid.control.export.vectors import casadi
-
     if not (isinstance(name, str) and re.fullmatch(r"[A-Za-z][A-Za-z0-9]*(_[A-Za-z0-9]+)*", name)):
         raise SettingError(
             f"name is {name!r}; expected letters, digits and single underscores between them, "
             "with a letter first."
         )
+    if precision not in ("double", "single"):
+        raise SettingError(f'precision is {precision!r}; expected "double" or "single".')
+    if not isinstance(model, Model):
+        from priorid.control.export.controller import MPC, controller_source
+
+        if isinstance(model, MPC) and (state is not None or precision != "double"):
+            raise SettingError(
+                "state= and precision= are for models. A controller starts from what its reset is "
+                "told, and its solver needs double precision."
+            )
+        if isinstance(model, MPC):
+            return controller_source(model, name, header)
+    source = _model_source(model, name, state, header)
+    return in_single_precision(source) if precision == "single" else source
+
+
+def _model_source(model: Model, name: str, state: ArrayLike | None, header: bool) -> str:
+    from priorid.control.export.symbolic import correction_function, step_function
+
     step = step_function(model, f"{name}_casadi_step")
     declarations = _DECLARATIONS.substitute(
         name=name,
@@ -115,34 +143,12 @@ def to_c(
     if header:
         return declarations
 
-    # Intermediate values are local variables, so the functions need no work arrays.
-    generator = casadi.CodeGenerator(f"{name}_casadi", {"avoid_stack": False, "with_export": False})
-    generator.add(step)
-    generator.add(correction_function(model, f"{name}_casadi_correct"))
+    functions = [step, correction_function(model, f"{name}_casadi_correct")]
     definitions = _DEFINITIONS.substitute(
         name=name,
         NAME=name.upper(),
-        input_names=_string_list(model.inputs),
-        output_names=_string_list(model.outputs),
-        state=", ".join(map(repr, _first_state(model, state).tolist())) or "0",
+        input_names=string_list(model.inputs),
+        output_names=string_list(model.outputs),
+        state=", ".join(map(repr, first_state(model, state).tolist())) or "0",
     )
-    return "\n".join([declarations, generator.dump(), definitions])
-
-
-def _first_state(model: Model, given: ArrayLike | None) -> Vector:
-    if given is None:
-        u, y = model.channels.u.mean, model.channels.y.mean
-        try:
-            given = model.steady_state(u)[1]
-        except ConvergenceError:  # It integrates, so any level will do.
-            given = model.initial_state(held(model, u, y))
-    if not np.isfinite(state := as_state(given, model.state_size)).all():
-        raise SettingError(f"state is {given!r}; expected finite numbers.")
-    return state
-
-
-def _string_list(names: tuple[str, ...]) -> str:
-    """The names as C's string literals. Octal escapes end after three digits; hex ones do not."""
-    encoded = (name.encode(errors="replace") for name in names)
-    texts = ("".join(chr(b) if b in _PLAIN else f"\\{b:03o}" for b in name) for name in encoded)
-    return ", ".join([*(f'"{text}"' for text in texts), "0"])
+    return "\n".join([declarations, generated(name, functions), definitions])

@@ -1,0 +1,76 @@
+"""What the files of C share: CasADi's code, templates, names and the first state."""
+
+import re
+from importlib.resources import files
+from string import Template, ascii_letters, digits
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from priorid.arrays import Vector
+from priorid.errors import ConvergenceError, SettingError
+from priorid.model import Model
+from priorid.model.levels import as_state
+from priorid.model.steady import held
+
+# No quote, backslash, trigraph or end of a comment can be made from these.
+_PLAIN = frozenset((ascii_letters + digits + " _-+.,:()[]").encode())
+_MATHS = (
+    "a?(?:sin|cos|tan)h?|atan2|ceil|copysign|erf|exp|expm1|fabs|floor|fmax|fmin|fmod|hypot|log|"
+    "log1p|pow|remainder|sqrt"
+)
+_TOKENS = re.compile(
+    rf"""(?P<kept>"(?:[^"\\]|\\.)*"|/\*.*?\*/)|\b(?P<function>{_MATHS})(?=\()|\b(?P<type>double)\b"""
+    r"|(?<![\w.])(?P<number>\d+\.\d*(?:e[-+]?\d+)?|\d+e[-+]?\d+)(?![\w.])",
+    re.DOTALL,
+)
+
+
+def template(name: str) -> Template:
+    """A file of C in this folder."""
+    return Template(files(__package__).joinpath(name).read_text(encoding="ascii"))
+
+
+def generated(name: str, functions: list[Any]) -> str:
+    """The C of CasADi's functions. Those of scalar expressions need no work arrays."""
+    from priorid.control.export.vectors import casadi
+
+    options: dict[str, Any] = {"avoid_stack": False, "with_export": False, "casadi_int": "int"}
+    generator = casadi.CodeGenerator(f"{name}_casadi", options)
+    for function in functions:
+        generator.add(function)
+    return generator.dump()
+
+
+def in_single_precision(source: str) -> str:
+    """With floats for its types, numbers and functions, so that nothing is promoted to double."""
+
+    def single(token: re.Match[str]) -> str:
+        if token["number"]:
+            return f"{np.float32(min(float(token[0]), float(np.finfo(np.float32).max))):.8e}f"
+        if token["function"]:
+            return f"{token[0]}f"
+        return "float" if token["type"] else token[0].replace("    double ", "    float ")
+
+    return _TOKENS.sub(single, source)
+
+
+def first_state(model: Model, given: ArrayLike | None) -> Vector:
+    """The ``given`` state, or else the rest under the mean input."""
+    if given is None:
+        u, y = model.channels.u.mean, model.channels.y.mean
+        try:
+            given = model.steady_state(u)[1]
+        except ConvergenceError:  # It integrates, so any level will do.
+            given = model.initial_state(held(model, u, y))
+    if not np.isfinite(state := as_state(given, model.state_size)).all():
+        raise SettingError(f"state is {given!r}; expected finite numbers.")
+    return state
+
+
+def string_list(names: tuple[str, ...]) -> str:
+    """The names as C's string literals. Octal escapes end after three digits; hex ones do not."""
+    encoded = (name.encode(errors="replace") for name in names)
+    texts = ("".join(chr(b) if b in _PLAIN else f"\\{b:03o}" for b in name) for name in encoded)
+    return ", ".join([*(f'"{text}"' for text in texts), "0"])
