@@ -36,6 +36,7 @@ from .pem import Monotone as Monotone
 from .pem import NearModel as NearModel
 from .pem import NearValues as NearValues
 from .pem import NeuralNARX as NeuralNARX
+from .pem import Noise as Noise
 from .pem import PolynomialNARX as PolynomialNARX
 from .pem import Ridge as Ridge
 from .pem import Sign as Sign

@@ -1,7 +1,7 @@
 """The mean of several NARX predictors, which is a NARX model and so can be an anchor."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 from typing import NamedTuple, Self
 
@@ -28,7 +28,7 @@ class Blend(LaggedModel, kind="dwo.blend"):
 
     @classmethod
     def of(cls, members: Sequence[LaggedModel]) -> Self:
-        bare = tuple(replace(member, calibration=None) for member in members)
+        bare = tuple(member.bare() for member in members)
         return cls(members[0].channels, _joint_lags(members), bare)
 
     def predictor(self) -> Frame:

@@ -75,7 +75,7 @@ class DwoModel(LaggedModel, kind="dwo.model"):
     ) -> Self:
         """The model of these settings on ``data``."""
         u, y = (tuple(part.u for part in data.experiments), tuple(p.y for p in data.experiments))
-        anchor = anchor and replace(anchor, calibration=None)
+        anchor = anchor and anchor.bare()
         settings = tuple(classes), anchor, basis, has_local_Q, Choices()
         return cls(Channels.of(data), joint_lags(lags, anchor), lags, u, y, *settings)
 

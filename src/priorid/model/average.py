@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from priorid.arrays import Indices, Matrix, Vector, require_shape
+from priorid.checks import whole_number
 from priorid.compiled import (
     DIVERGED,
     OK,
@@ -128,6 +129,35 @@ class Average(Model, kind="model.average"):
         values = np.empty(len(frames))
         fields = _Members(Handles.of(frames), np.array(ends), self.weights, self.tolerance, values)
         return Dynamics(_step.bind(fields), _correct.bind(fields))
+
+    def innovation_form(self) -> Model:
+        forms = tuple(member.innovation_form() for member in self.members)
+        if all(form is member for form, member in zip(forms, self.members, strict=True)):
+            return self
+        return Average(self.channels, forms, self.weights, self.tolerance)
+
+    def plant_state(self, state: Vector) -> Vector:
+        parts = []
+        for member in self.members:
+            size = member.innovation_form().state_size
+            own, outputs, state = np.split(state, [size, size + len(self.outputs)])
+            parts += [member.plant_state(own), outputs]
+        return np.concatenate(parts)
+
+    def draws(self, n: int = 200, seed: int = 0) -> list[Model]:
+        """Draws of the members, in proportion to their weights. One that has none stands as it is."""
+        rng, n = np.random.default_rng(whole_number("seed", seed)), whole_number("n", n, 1)
+        ends = np.cumsum(self.weights.mean(axis=1))[:-1]
+        chosen = np.searchsorted(ends, (np.arange(n) + rng.random()) / n, side="right")
+        found, has_draws = list[Model](), len(self.members) > 1
+        for number, count in zip(*np.unique(chosen, return_counts=True), strict=True):
+            try:
+                found += self.members[number].draws(int(count), int(rng.integers(2**31)))
+            except SettingError:
+                if not has_draws:
+                    raise
+                found += [self.members[number]] * count
+        return [found[k] for k in rng.permutation(n)]
 
     def calibrations(self) -> list[tuple[Vector, Calibration]]:
         """Its own, or else its members'. The spread of a mean is at most the mean spread."""

@@ -3,7 +3,7 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -26,6 +26,11 @@ from priorid.model.stepper import Stepper, as_sample
 from priorid.storage import Deferred, Storable, read_archive, write_archive
 from priorid.summary import Summary
 
+NO_DRAWS = (
+    "This model has no record of its uncertainty. That comes from fit or identify, so fit it "
+    "again if it was made in another way, or saved by release 0.1."
+)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model(Storable, ABC):
@@ -34,10 +39,12 @@ class Model(Storable, ABC):
     A model is a state machine. A subclass supplies ``history``, ``state_size``,
     :meth:`initial_state` and :meth:`dynamics`; all else is written once, on those.
     ``calibration`` holds its errors on held-out data, from which runs get their intervals.
+    ``findings`` say in plain words what the fit found in its data, such as feedback or outliers.
     """
 
     channels: Channels
     calibration: Calibration | Deferred[Calibration] | None = field(default=None, kw_only=True)
+    findings: tuple[str, ...] = field(default=(), kw_only=True)
 
     @property
     @abstractmethod
@@ -92,6 +99,30 @@ class Model(Storable, ABC):
         """The sample time, or None if the training data had none."""
         return self.channels.dt
 
+    def innovation_form(self) -> "Model":
+        """The model that predictions, forecasts, steppers and controllers run.
+
+        If there is a disturbance model, its states follow the plant's, and measurements correct
+        both. Otherwise it is this model itself.
+        """
+        return self
+
+    def plant_state(self, state: Vector) -> Vector:
+        """This model's state, from that of its :meth:`innovation_form`."""
+        return state[: self.state_size]
+
+    def draws(self, n: int = 200, seed: int = 0) -> list["Model"]:
+        """``n`` models that the training data cannot tell from this one.
+
+        Any quantity's spread over them is its uncertainty. They honour the constraints of the
+        fit, and are far apart in whatever the data does not identify.
+        """
+        raise SettingError(NO_DRAWS)
+
+    def bare(self) -> Self:
+        """This model without its intervals and draws, which hold its data until they are needed."""
+        return replace(self, calibration=None)
+
     def simulate(
         self,
         data: Data | None = None,
@@ -112,7 +143,7 @@ class Model(Storable, ABC):
             return running.measured_run(self, data, init, horizon=None)
         if init is not None:
             raise SettingError("init counts measured rows, so it does not go with u= or start=.")
-        return running.planned_run(self, u if data is None else data, start)
+        return running.planned_run(self, u if data is None else data, start, self)
 
     def predict(self, data: Data, horizon: int = 1, init: int | None = None) -> Run:
         """Predict ``horizon`` steps ahead: row t uses measured outputs up to t - horizon.
@@ -124,9 +155,10 @@ class Model(Storable, ABC):
     def forecast(self, history: Data, u: Any) -> Run:
         """Run on from the end of ``history`` under future inputs ``u``, (N, inputs).
 
+        Unlike :meth:`simulate`, it lets the disturbance that ``history`` shows run on too.
         For a model with no inputs, ``u`` is the number of steps.
         """
-        return running.planned_run(self, u, history)
+        return running.planned_run(self, u, history, self.innovation_form())
 
     def score(self, data: Data, init: int | None = None) -> Scores:
         """The fit and RMSE of a free run on ``data``."""
@@ -138,7 +170,8 @@ class Model(Storable, ABC):
             raise SettingError("Give stepper either a history or a steady input u, but not both.")
         start = "steady" if history is None else history
         first_input = self.channels.u.mean if u is None else as_sample("u", u, self.inputs)
-        return Stepper(self, *running.starting_point(self, start, first_input))
+        form = self.innovation_form()
+        return Stepper(self, form, *running.starting_point(form, start, first_input))
 
     def steady_state(self, u: Levels) -> tuple[Vector, Vector]:
         """The outputs and the state at which the model rests under the constant input ``u``."""

@@ -36,7 +36,8 @@ def measured_run(model: "Model", data: Data, init: int | None, horizon: int | No
     unscored = init if horizon is None else init + whole_number("horizon", horizon, 1) - 1
 
     # All experiments share the scratch memory, which for DWO is as large as its training data.
-    outputs, dynamics = [], model.dynamics()
+    form = model if horizon is None else model.innovation_form()
+    outputs, dynamics = [], form.dynamics()
     for experiment in data.experiments:
         if len(experiment) <= unscored:
             raise DataError(
@@ -50,19 +51,19 @@ def measured_run(model: "Model", data: Data, init: int | None, horizon: int | No
             machine = _started(_machine(model, dynamics, experiment, y), model, experiment, init)
             in_chunks(machine.simulate, init, len(y), "Simulating")
         else:
-            _predict(model, dynamics, experiment, y, init, horizon)
+            _predict(form, dynamics, experiment, y, init, horizon)
         outputs.append(y)
     return Run(model, data, tuple(outputs), unscored, horizon)
 
 
-def planned_run(model: "Model", u: Any, start: str | Data | None) -> Run:
-    """Run free under the inputs ``u``, from rest or from the end of the data ``start``."""
+def planned_run(model: "Model", u: Any, start: str | Data | None, form: "Model") -> Run:
+    """Run this ``form`` of the model under the inputs ``u``, from rest or from the end of the data ``start``."""
     data = _planned(model, u)
-    outputs, pasts, dynamics = [], [], model.dynamics()
+    outputs, pasts, dynamics = [], [], form.dynamics()
     for experiment in data.experiments:
         _require_inputs(experiment, 0)
         y = np.empty_like(experiment.y)
-        state, past = starting_point(model, "steady" if start is None else start, experiment.u[0])
+        state, past = starting_point(form, "steady" if start is None else start, experiment.u[0])
         machine = _machine(model, dynamics, experiment, y).start(state, past.u, past.y)
         in_chunks(machine.simulate, 0, len(y), "Simulating")
         outputs.append(y)

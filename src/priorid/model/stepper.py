@@ -23,19 +23,19 @@ class Stepper:
     that raises leaves the state as it was.
     """
 
-    def __init__(self, model: "Model", state: Vector, past: Data) -> None:
+    def __init__(self, model: "Model", form: "Model", state: Vector, past: Data) -> None:
         self.model = model
         self.steps = 0
         u, (measured, y) = np.zeros((1, len(model.inputs))), np.zeros((2, 1, len(model.outputs)))
-        self._machine = Machine(model.dynamics(), model.channels, u, measured, y)
+        self._machine = Machine(form.dynamics(), model.channels, u, measured, y)
         self._address = self._machine.start(state, past.u, past.y).frame.address
         self._u, self._measured, self._y = u[0], measured[0], y[0]
         self._awaits_measurement = False
 
     @property
     def state(self) -> Vector:
-        """A copy of the state."""
-        return self._machine.state.copy()
+        """A copy of the plant's state."""
+        return self.model.plant_state(self._machine.state.copy())
 
     def step(self, u: Levels = ()) -> Vector:
         """Apply u(t) and return the model's y(t), (outputs,)."""

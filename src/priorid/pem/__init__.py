@@ -1,6 +1,7 @@
 """Prediction-error models with prior knowledge, after Johansen (1998)."""
 
 from priorid.pem.criteria import Criteria
+from priorid.pem.disturbance.noise import Noise
 from priorid.pem.fitting import StoppedShortWarning
 from priorid.pem.parametric import ParametricModel
 from priorid.pem.priors.base import Prior
@@ -38,6 +39,7 @@ __all__ = [
     "NearModel",
     "NearValues",
     "NeuralNARX",
+    "Noise",
     "ParametricModel",
     "PolynomialNARX",
     "Prior",

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 
 from priorid.arrays import Matrix, Vector
@@ -16,6 +17,7 @@ from priorid.pem.optimiser import Problem, Solution, minimise
 from priorid.pem.priors.base import Constraint, M, Penalty, Prior, as_priors
 from priorid.pem.report import FitReport
 from priorid.pem.weights import first_weights, minimise_with_open_weights
+from priorid.storage import Deferred
 from priorid.validation import calibrated
 from priorid.validation.excerpts import excerpt
 
@@ -42,13 +44,20 @@ def posed(
     model: M, data: Data, priors: Sequence[Prior], horizon: Horizon, weights: Vector | None = None
 ) -> tuple[Problem, list[Penalty | Constraint]]:
     """The problem of fitting ``model``, and what each of the priors became in it."""
+    penalties, constraints, terms = bound(model, data, priors, weights)
+    return Problem(model.loss(data, horizon), penalties, constraints), terms
+
+
+def bound(
+    model: M, data: Data, priors: Sequence[Prior], weights: Vector | None
+) -> tuple[list[Penalty], Constraints, list[Penalty | Constraint]]:
+    """The penalties, the constraints with the model's own, and what each of the priors became."""
     terms = [prior.bind(model, data) for prior in priors]
     penalties = [term for term in terms if isinstance(term, Penalty)]
     if weights is not None:
         penalties = [replace(term, weight=w) for term, w in zip(penalties, weights, strict=True)]
     given = [term for term in terms if isinstance(term, Constraint)]
-    constraints = Constraints([*model.own_constraints(), *given])
-    return Problem(model.loss(data, horizon), penalties, constraints), terms
+    return penalties, Constraints([*model.own_constraints(), *given]), terms
 
 
 def fit(
@@ -67,8 +76,26 @@ def fit(
     before it is fitted to those of runs.
     """
     priors, horizon = as_priors(priors), checked_horizon(horizon)
+    fitted = descended(model, data, priors, horizon, iteration_limit(max_iterations), weights, warm)
+    return finished(fitted, data, warn=max_iterations is None)
+
+
+def iteration_limit(max_iterations: int | None) -> int:
+    """The user's limit, or the default."""
     limit = MAX_ITERATIONS if max_iterations is None else max_iterations
-    limit = whole_number("max_iterations", limit)
+    return whole_number("max_iterations", limit)
+
+
+def descended(
+    model: M,
+    data: Data,
+    priors: tuple[Prior, ...],
+    horizon: Horizon,
+    limit: int,
+    weights: Vector | None = None,
+    warm: bool = False,
+) -> M:
+    """The model at the optimum, with its report, but not yet :func:`finished`."""
     model = replace(model, continuations=())
     problem, terms = posed(model, data, priors, horizon, weights)
 
@@ -93,12 +120,28 @@ def fit(
             "such long runs. Add the Stable() prior, or use a shorter horizon."
         ) from error
     report = FitReport.of(solution, problem.loss.rows, horizon, priors, terms)
-    if not report.converged and max_iterations is None:
-        warnings.warn(report.shortfall(), StoppedShortWarning, stacklevel=3)
-    fitted = replace(solution.model.finished(data), report=report, calibration=None)
-    for prior in priors:
+    return replace(solution.model, report=report)
+
+
+def finished(model: M, data: Data, *, warn: bool) -> M:
+    """A descended model with its observer, and with intervals and draws for when they are needed."""
+    report = model.report
+    assert report is not None
+    if warn and not report.converged:
+        warnings.warn(report.shortfall(), StoppedShortWarning, stacklevel=4)
+    plant = replace(model.bare(), report=None, disturbance=None).finished(data)
+    fitted = replace(plant, report=report, disturbance=model.disturbance)
+    for prior in report.live_priors():
         fitted = prior.continued(fitted, data)
-    return calibrated(fitted, fitted.refitted, data)
+    return calibrated(with_draws(fitted, data), fitted.refitted, data)
+
+
+def with_draws(model: M, data: Data, samples: int = 200) -> M:
+    """``model``, whose uncertainty on its training ``data`` is worked out on first use."""
+    from priorid.pem.posterior import uncertainty
+
+    plant = replace(model, continuations=())
+    return replace(model, uncertainty=Deferred(partial(uncertainty, plant, data, samples)))
 
 
 def _holds_on(problem: Problem, found: Solution[M]) -> bool:

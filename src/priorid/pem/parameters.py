@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from priorid.arrays import Matrix, Vector
 from priorid.errors import SettingError
@@ -62,6 +64,23 @@ class Parameters(Mapping[str, float]):
 def prefixes(channels: Sequence[str]) -> list[str]:
     """What tells the parameters of these channels apart. A lone channel needs nothing."""
     return [f"{name}: " for name in channels] if len(channels) > 1 else [""]
+
+
+class Covariance(np.ndarray):
+    """A square array that can also be read by a pair of parameter names."""
+
+    names: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, names: Sequence[str], matrix: Matrix) -> "Covariance":
+        covariance = matrix.view(cls)
+        covariance.names = names
+        return covariance
+
+    def __getitem__(self, key: Any) -> Any:
+        keys = key if isinstance(key, tuple) else (key,)
+        places = tuple(position(k, self.names) if isinstance(k, str) else k for k in keys)
+        return np.asarray(self)[places]
 
 
 def position(name: str, names: Sequence[str], noun: str = "parameter") -> int:

@@ -8,19 +8,24 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from priorid.arrays import Indices, Mask, Matrix, Vector, require_shape
+from priorid.arrays import IndexMatrix, Indices, Mask, Matrix, Vector, require_shape
+from priorid.checks import whole_number
 from priorid.compiled import Frame
 from priorid.data import Data
 from priorid.errors import SettingError
-from priorid.model import Model
+from priorid.model import LaggedModel, Model
+from priorid.model.base import NO_DRAWS
 from priorid.pem import fitting
 from priorid.pem.continuation import Continuation
 from priorid.pem.criteria import Criteria
+from priorid.pem.disturbance.noise import Disturbance, Place
 from priorid.pem.losses.base import Horizon, Loss
 from priorid.pem.losses.simulation import Simulation
-from priorid.pem.parameters import ParameterMap, Parameters
+from priorid.pem.parameters import Covariance, ParameterMap, Parameters
 from priorid.pem.priors.base import Constraint, Prior
 from priorid.pem.report import FitReport
+from priorid.pem.uncertainty import Uncertainty
+from priorid.storage import Deferred
 from priorid.summary import Summary
 
 _QUICK_ITERATIONS = 10
@@ -40,6 +45,8 @@ class ParametricModel(Model):
     theta: Vector = field(kw_only=True)
     report: FitReport | None = field(default=None, kw_only=True)
     continuations: tuple[Continuation, ...] = field(default=(), kw_only=True)
+    disturbance: Disturbance | None = field(default=None, kw_only=True)
+    uncertainty: Uncertainty | Deferred[Uncertainty] | None = field(default=None, kw_only=True)
 
     is_black_box: ClassVar[bool] = True
     """Whether the equations are none of the user's, and so say nothing outside the data."""
@@ -54,6 +61,16 @@ class ParametricModel(Model):
         if self.report:
             count = len(self.parameter_map().names)
             require_shape("standard_errors", self.report.standard_errors, count)
+        if isinstance(known := self.uncertainty, Uncertainty):
+            require_shape("The uncertainty", known.factor, self.theta.size, known.factor.shape[1])
+        if disturbance := self.disturbance:
+            place, hidden = (
+                disturbance.noise.at,
+                self.hidden_states.size * bool(disturbance.gain_scale.size),
+            )
+            require_shape("The load", disturbance.load, hidden, len(self.outputs))
+            if place not in self.disturbance_places:
+                raise SettingError(f"A {self.title} model has no disturbance at the {place}.")
 
     @abstractmethod
     def parameter_map(self) -> ParameterMap:
@@ -73,6 +90,39 @@ class ParametricModel(Model):
     def has_hidden_state(self) -> bool:
         """Whether initial states must be estimated, because no measurements fix them."""
         return not self.has_finite_memory
+
+    @property
+    def hidden_states(self) -> Indices:
+        """Where the state has those entries that are estimated, and not merely past samples."""
+        return np.arange(self.state_size * self.has_hidden_state)
+
+    @property
+    def disturbance_places(self) -> tuple[Place, ...]:
+        """Where a disturbance model can act on this plant."""
+        if isinstance(self, LaggedModel):
+            return "equation", "output"
+        return ("output", "input") if self.hidden_states.size and self.inputs else ("output",)
+
+    def taps(self) -> IndexMatrix:
+        """For each input of :attr:`undelayed`: an input of this model, and its delay in samples."""
+        return np.arange(len(self.inputs))[:, None] * np.array([1, 0])
+
+    @property
+    def dead_time(self) -> int:
+        """The longest delay of the :meth:`taps`."""
+        return int(self.taps()[:, 1].max(initial=0))
+
+    @property
+    def undelayed(self) -> "ParametricModel":
+        """This model behind its dead times, which is quicker to run on :meth:`aligned` data."""
+        return self
+
+    def aligned(self, stretch: Data) -> Data:
+        """The taps and outputs of one experiment, whose inputs held their first value before."""
+        inputs, delays = self.taps().T
+        rows = np.maximum(np.arange(len(stretch))[:, None] - delays, 0)
+        names = {"inputs": self.undelayed.inputs, "outputs": self.outputs}
+        return Data(stretch.u[rows, inputs], stretch.y, stretch.dt, **names)
 
     @property
     def state_scale(self) -> Vector:
@@ -105,7 +155,8 @@ class ParametricModel(Model):
         measurement may be NaN. The Jacobian's columns are (state, u, measured y, theta).
         """
         raise SettingError(
-            f'{self.title} has no noise model to predict one step with. Use horizon="simulation".'
+            f"{self.title} has no noise model of its own to predict one step with. Leave "
+            'horizon out, or give noise=, or use horizon="simulation".'
         )
 
     def starting_states(self, u: Matrix, y: Matrix, starts: Indices, firsts: Indices) -> Matrix:
@@ -144,7 +195,36 @@ class ParametricModel(Model):
 
     def with_theta(self, theta: Vector) -> Self:
         """This structure with another theta, and no report."""
-        return replace(self, theta=theta, report=None)
+        return replace(self, theta=theta, report=None, uncertainty=None)
+
+    def bare(self) -> Self:
+        return replace(self, calibration=None, uncertainty=None)
+
+    def innovation_form(self) -> Model:
+        from priorid.pem.disturbance.disturbed import Disturbed
+
+        return Disturbed.of(self, self.disturbance) if self.disturbance else self
+
+    def draws(self, n: int = 200, seed: int = 0) -> list[Model]:
+        if self.uncertainty is None:
+            return super().draws(n, seed)
+        rng, bare = np.random.default_rng(whole_number("seed", seed)), self.bare()
+        moves = self._uncertainty().moves(whole_number("n", n, 1), rng)
+        return [replace(bare, theta=self.theta + move) for move in moves]
+
+    @property
+    def covariance(self) -> Covariance:
+        """The covariance of the named parameters, in their order: (parameters, parameters).
+
+        It allows for correlated residuals. ``covariance["Kp", "Td"]`` reads it by name. The
+        variance of a parameter that the data does not identify is infinite.
+        """
+        names, matrix, _ = self.parameter_map()
+        spread = matrix @ self._uncertainty().factor
+        covariance = spread @ spread.T
+        unknown = np.flatnonzero(np.isinf(self._fitted().standard_errors))
+        covariance[unknown, unknown] = np.inf
+        return Covariance.of(names, covariance)
 
     @property
     def parameters(self) -> Parameters:
@@ -155,7 +235,11 @@ class ParametricModel(Model):
     @property
     def standard_errors(self) -> Parameters:
         """The standard error of each parameter; infinite if the data does not identify it."""
-        return Parameters(self.parameter_map().names, self._fitted().standard_errors)
+        report = self._fitted()
+        errors = report.standard_errors
+        if self.uncertainty is not None and (report.horizon != 1 or report.method):
+            errors = np.sqrt(np.diag(self.covariance))
+        return Parameters(self.parameter_map().names, errors)
 
     @property
     def criteria(self) -> Criteria:
@@ -173,15 +257,21 @@ class ParametricModel(Model):
     ) -> Self:
         """Fit the same terms, regimes and scaling to other data.
 
-        The priors, their weights and the horizon are those of this fit, unless given.
+        The priors, their weights and the horizon are those of this fit, unless given. So are the
+        disturbance model's structure and the loss, unless a horizon is given.
         ``warm=True`` starts from this model's parameters.
         """
         report, data = self._fitted(), self.channels.match(data)
         weights = None
         if priors is None:
             priors, weights = report.live_priors(), report.weights
+        if report.method and horizon is None:
+            from priorid.pem.disturbance.estimator import refit
+
+            start = self if warm else self.restarted(data)
+            return refit(start, data, priors, report, max_iterations, weights, warm=warm)
         horizon = report.horizon if horizon is None else horizon
-        start = self.for_horizon(horizon)
+        start = replace(self, disturbance=None, findings=()).for_horizon(horizon)
         start = start if warm else start.restarted(data)
         return fitting.fit(start, data, priors, horizon, max_iterations, weights, warm=warm)
 
@@ -189,8 +279,22 @@ class ParametricModel(Model):
         return self.refit(data, warm=True, max_iterations=_QUICK_ITERATIONS)
 
     def summary(self) -> Summary:
-        summary = super().summary()
-        return self.report.added_to(summary, self.parameters) if self.report else summary
+        return self.with_report(super().summary())
+
+    def with_report(self, summary: Summary) -> Summary:
+        """``summary`` with what is known of the fit."""
+        if self.report is None:
+            return summary
+        return self.report.added_to(
+            summary, self.parameters, self.standard_errors, self.disturbance
+        )
+
+    def _uncertainty(self) -> Uncertainty:
+        if self.uncertainty is None:
+            raise SettingError(NO_DRAWS)
+        return (
+            self.uncertainty.value if isinstance(self.uncertainty, Deferred) else self.uncertainty
+        )
 
     def _fitted(self) -> FitReport:
         if self.report is None:

@@ -102,7 +102,10 @@ def rank(
     candidates = [Candidate(structure, None, np.inf) for structure in structures]
 
     def fit(candidate: Candidate, part: Data) -> ParametricModel:
-        model: ParametricModel = candidate.structure.fit(part, priors, horizon=horizon)
+        structure, plain = candidate.structure, dict[str, Any]()
+        if criterion not in get_args(Resampling) and structure.default_noise() == "auto":
+            plain = {"noise": None, "loss": "squared"}  # Criteria compare errors of one kind.
+        model: ParametricModel = structure.fit(part, priors, horizon=horizon, **plain)
         return model
 
     if criterion not in get_args(Resampling):

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 import numpy as np
 
 from priorid.arrays import Vector
 from priorid.errors import SettingError
 from priorid.pem.criteria import Criteria, assess
+from priorid.pem.disturbance.noise import Disturbance, Noise
 from priorid.pem.losses.base import Horizon, errors_name
 from priorid.pem.optimiser import Solution
 from priorid.pem.parameters import listing
@@ -31,6 +33,31 @@ class PriorRecord(Storable, kind="pem.prior_record"):
     note: str
 
 
+@dataclass(frozen=True)
+class Method(Storable, kind="pem.method"):
+    """The disturbance model's structure, the loss and the start of a fit.
+
+    ``chosen`` names those of ``"noise"``, ``"loss"`` and ``"start"`` that the data chose.
+    """
+
+    noise: Noise | None
+    loss: Literal["squared", "robust"]
+    start: Literal["steady", "free"]
+    chosen: tuple[str, ...]
+
+    def facts(self, disturbance: Disturbance | None) -> dict[str, Cell]:
+        """In words."""
+        texts = {
+            "noise": ("disturbance", repr(disturbance) if disturbance else "none modelled"),
+            "loss": ("loss", self.loss),
+            "start": ("start", "at rest" if self.start == "steady" else "from an estimated state"),
+        }
+        return {
+            label: text + " (chosen by the data)" * (name in self.chosen)
+            for name, (label, text) in texts.items()
+        }
+
+
 @dataclass(frozen=True, eq=False)
 class FitReport(Storable, kind="pem.report"):
     """How a parametric model was fitted, and how well."""
@@ -45,6 +72,8 @@ class FitReport(Storable, kind="pem.report"):
     """The constraints that hold the estimate where it is."""
     unidentified: tuple[str, ...]
     """The parameters that the data and the active constraints do not determine."""
+    method: Method | None = None
+    """None for a fit to the squared errors at ``horizon`` and nothing else."""
     _priors: tuple[Prior, ...] = field(default=(), init=False, repr=False)
 
     @classmethod
@@ -55,6 +84,7 @@ class FitReport(Storable, kind="pem.report"):
         horizon: Horizon,
         priors: tuple[Prior, ...],
         terms: Sequence[Penalty | Constraint],
+        method: Method | None = None,
     ) -> "FitReport":
         """Assess a solution. ``terms`` are the ``priors``, bound to its structure."""
         local, model = solution.local, solution.model
@@ -89,6 +119,7 @@ class FitReport(Storable, kind="pem.report"):
             records,
             tuple(dict.fromkeys(active.labels)),
             tuple(names[index] for index in np.flatnonzero(unknown)),
+            method,
         )
         object.__setattr__(report, "_priors", priors)
         return report
@@ -110,7 +141,13 @@ class FitReport(Storable, kind="pem.report"):
 
     def after(self, iterations: int) -> "FitReport":
         """This report, for a fit that started where so many earlier iterations had ended."""
-        report = replace(self, iterations=self.iterations + iterations)
+        return self._keeping_priors(replace(self, iterations=self.iterations + iterations))
+
+    def with_method(self, method: Method) -> "FitReport":
+        """This report with another record of the method."""
+        return self._keeping_priors(replace(self, method=method))
+
+    def _keeping_priors(self, report: "FitReport") -> "FitReport":
         object.__setattr__(report, "_priors", self._priors)
         return report
 
@@ -121,10 +158,17 @@ class FitReport(Storable, kind="pem.report"):
             "model meets its constraints, but a larger max_iterations may improve it."
         )
 
-    def added_to(self, summary: Summary, parameters: Mapping[str, float]) -> Summary:
+    def added_to(
+        self,
+        summary: Summary,
+        parameters: Mapping[str, float],
+        errors: Mapping[str, float],
+        disturbance: Disturbance | None,
+    ) -> Summary:
         """``summary`` with the fit's facts, parameters, priors and caveats."""
         criteria = self.criteria
         facts: dict[str, Cell] = {
+            **(self.method.facts(disturbance) if self.method else {}),
             "fitted to": f"{errors_name(self.horizon)} errors of {criteria.rows:,} rows",
             "mean squared error": criteria.mse,
             "FPECR": criteria.fpecr,
@@ -136,9 +180,7 @@ class FitReport(Storable, kind="pem.report"):
         elif any(prior.weight is None for prior in self.priors):
             facts["active constraints"] = "none"
 
-        rows = tuple(
-            zip(parameters, parameters.values(), self.standard_errors.tolist(), strict=True)
-        )
+        rows = tuple(zip(parameters, parameters.values(), errors.values(), strict=True))
         tables = [
             Table("Parameters", ("name", "value", "standard error"), rows[:_MOST_PARAMETERS_SHOWN])
         ]
@@ -159,12 +201,12 @@ class FitReport(Storable, kind="pem.report"):
             )
         notes += [f"{prior.description}: {prior.note}" for prior in self.priors if prior.note]
         notes.append(
-            "FPECR and the standard errors assume white residuals. "
+            "FPECR assumes white residuals. "
             + (
-                "FPECR estimates the one-step error, not the error of a free run."
+                "It estimates the one-step error, not the error of a free run."
                 if self.horizon == 1
-                else "Those of runs seldom are, and then both are too small: judge the free run "
-                "on held-out data."
+                else "Those of runs seldom are, and then it is too small: judge the free run on "
+                "held-out data."
             )
         )
         return notes

@@ -3,11 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Generic
+from typing import ClassVar, Generic, Literal
 
 from priorid.data import Channels, Data
-from priorid.pem import fitting
+from priorid.data.dataset import require_data
 from priorid.pem.losses.base import Horizon
+from priorid.pem.options import LossOption, NoiseOption, Options, StartOption
 from priorid.pem.priors.base import M, Prior, as_priors, call_text
 
 
@@ -56,6 +57,14 @@ class Structure(ABC, Generic[M]):
         """The user's priors, with any that belong to the structure itself."""
         return priors
 
+    def other_starts(self, data: Data, channels: Channels) -> list[M]:
+        """Further first models for a fit with a disturbance model. They should bear feedback."""
+        return []
+
+    def default_noise(self) -> NoiseOption:
+        """The disturbance model of a fit that is told none. A free run's is left to the data."""
+        return "auto" if self.default_horizon == "simulation" else None
+
     def fit(
         self,
         data: Data,
@@ -63,8 +72,11 @@ class Structure(ABC, Generic[M]):
         *,
         horizon: Horizon | None = None,
         max_iterations: int | None = None,
+        noise: NoiseOption | Literal["default"] = "default",
+        loss: LossOption | None = None,
+        start: StartOption = "auto",
     ) -> M:
-        """Minimise the mean squared error plus the penalties, subject to the constraints.
+        """Minimise the mean loss of the errors plus the penalties, subject to the constraints.
 
         Parameters
         ----------
@@ -72,15 +84,35 @@ class Structure(ABC, Generic[M]):
             Penalties and constraints. FPECR chooses the weights that are left open.
         horizon
             1 for one-step errors, k for the errors of runs of up to k steps, or
-            ``"simulation"`` for those of a free run. NARX structures default to 1.
+            ``"simulation"`` for those of a free run. NARX structures default to 1. Given a
+            horizon, the data chooses neither a disturbance model nor the loss.
         max_iterations
             A bound on the optimiser's steps in each stage. ``model.report.converged`` tells
             whether they sufficed.
+        noise
+            The disturbance model: a :class:`Noise`, None for none, or ``"auto"`` for the data's
+            choice. That is the default but for NARX structures, which have none.
+        loss
+            ``"squared"``, ``"robust"``, or ``"auto"`` for the data's choice, which is the default
+            where it is for ``noise``. The robust loss takes outliers and frozen readings for
+            missing, and the errors for those of Student's t with four degrees of freedom.
+        start
+            Whether each experiment begins at rest, ``"steady"``, or from a hidden state that is
+            estimated, ``"free"``. By default the data chooses.
+
+        Returns
+        -------
+        ParametricModel
+            Its summary says what was chosen, and ``model.disturbance`` is the fitted ``noise``.
         """
-        channels, priors = Channels.of(data), self.completed(as_priors(priors))
-        horizon = fitting.checked_horizon(self.default_horizon if horizon is None else horizon)
-        model = self.start(data, channels)
-        return fitting.fit(model, data, priors, horizon, max_iterations)
+        options = Options.of(self, horizon, max_iterations, noise, loss, start)
+        return self.estimated(require_data(data), self.completed(as_priors(priors)), options)
+
+    def estimated(self, data: Data, priors: tuple[Prior, ...], options: Options) -> M:
+        """The work of :meth:`fit`, once its arguments are checked."""
+        from priorid.pem.disturbance.choice import estimated
+
+        return estimated(self.start, self.other_starts, data, priors, options)
 
     def __str__(self) -> str:
         return call_text(self)

@@ -1,6 +1,5 @@
 """Large batches of runs and predictions, spread over processes or machines."""
 
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -50,7 +49,7 @@ def run_batch(
                 _Piece(number, part[first : first + unscored + step], unscored * (first > 0))
             )
 
-    bare, size = replace(model, calibration=None), -(-len(pieces) // _JOBS)
+    bare, size = model.bare(), -(-len(pieces) // _JOBS)
     jobs = [
         partial(_run, bare, pieces[a : a + size], horizon, init)
         for a in range(0, len(pieces), size)

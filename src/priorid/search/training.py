@@ -77,7 +77,7 @@ class Trainer:
             return self._descended(
                 model, data, self._candidate.path[-1:], refit_stages(self._arena)
             )
-        return Trained(replace(model.refitted(data), calibration=None))
+        return Trained(model.refitted(data).bare())
 
     def _start(self, data: Data, seed: int) -> ParametricModel:
         candidate, start, setup = self._candidate, self._shared, _WARM_SETUP
@@ -116,7 +116,7 @@ class Trainer:
             self._charge(model, data, _WITH_HELD_POLES * limit)
         model = fitting.fit(model, data, priors, horizon, limit, warm=True)
         report = model.report.after(iterations)
-        return Trained(replace(model, report=report, calibration=None), course.last_gain)
+        return Trained(replace(model.bare(), report=report), course.last_gain)
 
     def _charge(self, model: ParametricModel, data: Data, iterations: int) -> None:
         self.work += iterations * work.iteration(model, len(data))

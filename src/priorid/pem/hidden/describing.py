@@ -106,8 +106,9 @@ def summary(model: "StateSpaceModel") -> Summary:
     facts["one-step RMSE"] = ", ".join(f"{error:.5g}" for error in errors)
     shown = Model.summary(model).extended(facts=facts)
     if model.report:
-        shown = replace(model.report, unidentified=()).added_to(shown, model.parameters)
-    tables = [table for table in shown.tables if table.title != "Parameters"]
+        report = replace(model.report, unidentified=())
+        shown = report.added_to(shown, {}, {}, model.disturbance)
+    tables = [table for table in shown.tables if table.rows]
     if not layout.units:
         rows = tuple((pole.real, pole.imag, abs(pole)) for pole in model.poles.tolist())
         tables.insert(0, Table("Poles", ("real", "imaginary", "modulus"), rows))

@@ -85,6 +85,7 @@ def _from_system(model: S, layout: Layout, system: LinearSystem) -> S:
         theta=theta,
         report=None,
         calibration=None,
+        uncertainty=None,
     )
     return linear.with_gain(system.gain, estimated=model.gain is None)
 

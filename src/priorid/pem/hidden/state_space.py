@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from priorid.arrays import Indices, Mask, Matrix, Vector, require_shape
+from priorid.arrays import IndexMatrix, Indices, Mask, Matrix, Vector, require_shape
 from priorid.compiled import Frame
 from priorid.data import Data
 from priorid.errors import SettingError
@@ -156,6 +156,13 @@ class StateSpaceModel(HiddenStateModel, kind="pem.hidden.state_space"):
         lost = ~(np.abs(states) < 1e3 * (1 + np.abs(self.typical_states).max())).all(axis=1)
         states[lost] = self.typical_states.mean(axis=0)
         return states
+
+    @property
+    def hidden_states(self) -> Indices:
+        return np.arange(self.layout.order)
+
+    def taps(self) -> IndexMatrix:
+        return np.column_stack([np.arange(len(self.inputs)), self.layout.waits])
 
     @property
     def undelayed(self) -> Self:

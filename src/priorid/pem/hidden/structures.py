@@ -1,6 +1,5 @@
 """The state-space structures that users fit."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import ClassVar
@@ -10,18 +9,21 @@ import numpy as np
 from priorid.checks import whole_number
 from priorid.data import Channels, Data, Lags, Orders
 from priorid.errors import PrioridError
-from priorid.pem import fitting
+from priorid.pem.disturbance.noise import Noise
 from priorid.pem.hidden.layout import Layout
 from priorid.pem.hidden.network import Activation
 from priorid.pem.hidden.starting import has_free_run, started
 from priorid.pem.hidden.state_space import StateSpaceModel
 from priorid.pem.losses.base import Horizon
-from priorid.pem.priors.base import Prior, as_priors
+from priorid.pem.options import Options
+from priorid.pem.priors.base import Prior
 from priorid.pem.priors.ridge import Ridge
 from priorid.pem.priors.stable import Stable
 from priorid.pem.structure import Structure
 
-_CLEARLY_WORSE = 2.0
+_CLEARLY_WORSE, _BY_CHANCE = 2.0, 12.0
+_SETTLED = 5.0  # Time constants within the record.
+_SPARE = 0.15  # Of the step response within the record.
 
 
 @dataclass(frozen=True)
@@ -29,10 +31,9 @@ class StateSpace(Structure[StateSpaceModel]):
     """x(t+1) = A x + B u + K e and y = C x + D u + e, with offsets and ``order`` states.
 
     ``nk`` is the delay of each input, and 0 gives it a direct term D. The fit starts from a
-    subspace estimate and minimises the error of a free run; K is fitted afterwards. With
-    ``horizon=1`` it minimises the one-step error over K as well, which is unbiased under feedback.
-    That is also the default for a time series or an unstable plant, which have no free run.
-    A free-run fit is unstable only if a stable one has more than twice its FPECR.
+    subspace estimate, and the data chooses its disturbance model; K is fitted afterwards. With
+    ``horizon=1``, the default for a time series, it minimises the one-step error over K as well.
+    A mode that is unstable or slower than the record stays only if the data needs it.
     """
 
     order: int
@@ -52,25 +53,33 @@ class StateSpace(Structure[StateSpaceModel]):
     ) -> StateSpaceModel:
         return started(self._blank(channels).for_horizon(horizon), data)
 
-    def fit(
-        self,
-        data: Data,
-        priors: Sequence[Prior] = (),
-        *,
-        horizon: Horizon | None = None,
-        max_iterations: int | None = None,
-    ) -> StateSpaceModel:
-        blank, priors = self._blank(Channels.of(data)), self.completed(as_priors(priors))
-        if horizon is None:
-            horizon = self.default_horizon if has_free_run(blank, data) else 1
-        start = blank.for_horizon(fitting.checked_horizon(horizon)).restarted(data)
-        model = fitting.fit(start, data, priors, horizon, max_iterations)
-        if model.is_linear and horizon == "simulation" and abs(model.poles[0]) > 1:
-            # A spare state fits the noise best with a mode that grows, and ruins longer runs.
+    def other_starts(self, data: Data, channels: Channels) -> list[StateSpaceModel]:
+        """The subspace estimate that predicts best, which may be unstable."""
+        return [self.start(data, channels, 1).for_horizon("simulation")]
+
+    def estimated(self, data: Data, priors: tuple[Prior, ...], options: Options) -> StateSpaceModel:
+        from priorid.pem.disturbance.choice import estimated
+
+        if not options.is_horizon_given and not isinstance(options.noise, Noise):
+            is_open = options.noise == "auto" and bool(data.inputs)
+            if not (is_open or has_free_run(self._blank(Channels.of(data)), data)):
+                options = replace(options, horizon=1, noise=None)
+
+        def start(data: Data, channels: Channels) -> StateSpaceModel:
+            return self._blank(channels).for_horizon(options.horizon).restarted(data)
+
+        model = estimated(start, self.other_starts, data, priors, options)
+        if model.is_linear and options.horizon == "simulation":
+            radius, excess = _tamer(model, max(map(len, data.experiments)))
             with suppress(PrioridError):
-                stable = fitting.fit(start, data, (*priors, Stable()), horizon, max_iterations)
-                if stable.criteria.fpecr < _CLEARLY_WORSE * model.criteria.fpecr:
-                    return stable
+                if radius < abs(model.poles[0]):
+                    held = (*priors, Stable(radius))
+                    warm = replace(model.bare(), disturbance=None, report=None)
+                    tame = estimated(
+                        lambda *_: warm, lambda *_: [warm], data, held, options.as_in(model)
+                    )
+                    if tame.criteria.fpecr < excess * model.criteria.fpecr:
+                        return options.credited(tame, model)
         return model
 
     def _blank(self, channels: Channels) -> StateSpaceModel:
@@ -86,6 +95,28 @@ class StateSpace(Structure[StateSpaceModel]):
             seed=0,
             theta=np.zeros(layout.size),
         )
+
+
+def _tamer(model: StateSpaceModel, rows: int) -> tuple[float, float]:
+    """A radius to try holding the poles within, and the factor by which FPECR may then grow.
+
+    A spare state fits noise best with a mode that grows or creeps. It hardly shows within the
+    record, and yet it ruins longer runs and the gain.
+    """
+    a, b, c, *_ = model.matrices()
+    poles, right = np.linalg.eig(a)
+    radius, chance = float(np.exp(-_SETTLED / rows)), 1 + _BY_CHANCE / model.criteria.rows
+    if np.abs(poles).max() > 1 and not model.disturbance:
+        chance = _CLEARLY_WORSE
+    if np.abs(poles).max() > radius:
+        with np.errstate(all="ignore"):
+            sums = np.abs((1 - poles.astype(complex) ** rows) / (1 - poles))
+            seen = np.linalg.norm(c @ right / model.channels.y.std[:, None], axis=0)
+            driven = np.linalg.norm(np.linalg.pinv(right) @ b * model.channels.u.std, axis=1)
+            shares = sums * seen * driven
+            if shares[np.abs(poles) > radius].sum() < _SPARE * shares.sum():
+                return radius, chance
+    return (np.inf if model.disturbance else 1.0), chance
 
 
 @dataclass(frozen=True)

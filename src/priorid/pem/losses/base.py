@@ -93,6 +93,17 @@ class Expansion:
         """Each output's mean squared error after ``step``."""
         return np.array([part.at(step[columns]) for columns, part in self.outputs])
 
+    def slopes(self, output: int) -> Matrix:
+        """One output's J, as the hidden initial states follow theta: (steps, theta)."""
+        assert self.jacobian is not None
+        rows = self.jacobian.rows[output]
+        slopes = rows[:, : self.size].copy()
+        if states := self.states:
+            ends = np.append(states.firsts[1:], len(rows))
+            for first, end, response in zip(states.firsts, ends, states.response, strict=True):
+                slopes[first:end] += rows[first:end, self.size + 1 :] @ response
+        return slopes
+
     def regressed(self, residuals: Matrix | None) -> tuple[Vector, Matrix | float] | None:
         """The gradient and the states' own move, had the errors here been ``residuals``."""
         if not self.jacobian or residuals is None:

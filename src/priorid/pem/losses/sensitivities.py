@@ -5,6 +5,7 @@ With S = d state / d(theta, initial state), each sample does::
     (S, dy) <- d(next state, y) / d state  S  +  d(next state, y) / d(theta, initial state)
 """
 
+import math
 from threading import Event
 from typing import NamedTuple
 
@@ -36,6 +37,7 @@ class Segments(NamedTuple):
     u: Matrix
     y: Matrix
     y_std: Vector
+    knee: Vector  # (outputs,): the scaled error beyond which the loss grows ever more slowly
     starts: Indices
     stops: Indices
 
@@ -47,6 +49,7 @@ class _Run(NamedTuple):
     segments: Segments
     size: int  # of theta
     initial: Matrix  # (segments, state)
+    initial_slopes: Tensor  # (segments, state, theta + 1 + hidden), or empty if X(0) = I
     state: Vector
     y: Vector
     jacobian: Matrix  # (state + outputs, state + inputs + theta), or empty
@@ -61,6 +64,7 @@ def run_segments(
     step: Frame,
     segments: Segments,
     initial: Matrix,
+    initial_slopes: Tensor,
     size: int,
     hidden: int,
     kept: Tensor | None,
@@ -86,6 +90,7 @@ def run_segments(
         segments,
         size,
         initial,
+        initial_slopes,
         np.empty(states),
         np.empty(outputs),
         jacobian,
@@ -144,6 +149,10 @@ def _fill_block(frame: int, segment: int, t: int, hidden: int) -> tuple[int, int
                 error = (run.y[j] - segments.y[t, j]) * scale
             if has_run_away(error, 1.0):
                 return DIVERGED, segment, t, row
+            ratio = (error / segments.knee[j]) ** 2
+            if ratio > 1e-12:  # The signed root of the robust loss takes the error's place.
+                shrinkage = math.sqrt(math.log1p(ratio) / ratio)
+                scale, error = scale / ((1 + ratio) * shrinkage), error * shrinkage
             line = j * rows + row
             for column in range(0, after.shape[1] if run.jacobian.size else 0, _LANES):
                 store(run.block, line, column, load(after, run.state.size + j, column) * scale)
@@ -164,8 +173,11 @@ def _restart(run: _Run, segment: int, hidden: int, sensitivity: Matrix) -> None:
     for i in range(run.state.size):
         run.state[i] = run.initial[segment, i]
     sensitivity.fill(0.0)
-    for i in range(hidden):
+    for i in range(0 if run.initial_slopes.size else hidden):
         sensitivity[i, run.size + 1 + i] = 1.0
+    for i in range(run.initial_slopes.shape[1]):
+        for column in range(run.initial_slopes.shape[2]):
+            sensitivity[i, column] = run.initial_slopes[segment, i, column]
 
 
 @inlined

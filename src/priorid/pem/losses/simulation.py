@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from priorid.arrays import Indices, Matrix, Tensor
+from priorid.arrays import Indices, Matrix, Tensor, Vector
 from priorid.compiled import Frame
 from priorid.compiled.loops import thread_count
 from priorid.data import Data
@@ -55,8 +55,18 @@ class Simulation(Loss):
                 f"Too few rows: nowhere do {history} complete samples come before a measured "
                 "output. Use more data or fewer lags."
             )
-        self._u, y = Data.concat(stretches).stacked()
         length = None if horizon == "simulation" or self._corrected else horizon
+        self._lay_out(model, stretches, history, length, None)
+
+    def _lay_out(
+        self,
+        model: "ParametricModel",
+        stretches: Sequence[Data],
+        history: int,
+        length: int | None,
+        knee: Vector | None,
+    ) -> None:
+        self._u, y = Data.concat(stretches).stacked()
         self._firsts, starts, stops = _cut(stretches, history, length, not self._hidden)
 
         measured = np.vstack([np.zeros(y.shape[1]), np.cumsum(~np.isnan(y), axis=0)])
@@ -65,7 +75,8 @@ class Simulation(Loss):
         self.rows = int(np.sum((covered > 0) & ~np.isnan(y).all(axis=1)))
 
         drive = np.hstack([self._u, y]) if self._corrected else self._u
-        self._segments = Segments(drive, y, model.channels.y.std, starts, stops)
+        knee = np.full(y.shape[1], np.inf) if knee is None else knee
+        self._segments = Segments(drive, y, model.channels.y.std, knee, starts, stops)
         steps = np.cumsum(stops - starts)
         group = (steps - 1) // max(_GROUP_STEPS, steps[-1] // _MAX_GROUPS)
         edges = [0, *(np.flatnonzero(np.diff(group)) + 1), len(starts)]
@@ -105,6 +116,19 @@ class Simulation(Loss):
             return Errors(np.inf)
         return Errors(value, None if kept is None else kept[..., 0])
 
+    def residuals(self, model: "ParametricModel", states: Matrix) -> list[Matrix]:
+        """Each segment's scaled errors, (steps, outputs), whatever the loss. NaN if unmeasured."""
+        segments, kept = self._segments, np.empty((len(self._counts), self._steps[-1], 1))
+        self._products(model, states, 0, 0, kept)
+        errors = kept[..., 0].T
+        robust = np.isfinite(segments.knee)
+        ratios = np.expm1((errors[:, robust] / segments.knee[robust]) ** 2)
+        errors[:, robust] = np.sign(errors[:, robust]) * segments.knee[robust] * np.sqrt(ratios)
+        parts = zip(
+            np.split(errors, self._steps[1:-1]), segments.starts, segments.stops, strict=True
+        )
+        return [np.where(np.isnan(segments.y[a:b]), np.nan, part) for part, a, b in parts]
+
     def expand(self, model: "ParametricModel", states: Matrix, damping: float = 0.0) -> Expansion:
         return self._expand(model, states, model.theta.size, damping, self._kept)
 
@@ -132,10 +156,17 @@ class Simulation(Loss):
         found = EliminatedStates(move[..., -1], move[..., :-1], gain, freedom, inverse, firsts)
         return Expansion.of_grams(grams, found, jacobian)
 
+    def _runs(
+        self, model: Any, states: Matrix, size: int, hidden: int
+    ) -> tuple[Any, Matrix, Tensor]:
+        """The model to run, the segments' initial states, and any slopes that those have."""
+        return model, states, np.empty((len(states), 0, 0))
+
     def _products(
         self, model: "ParametricModel", states: Matrix, size: int, hidden: int, kept: Tensor | None
     ) -> tuple[Tensor, list[Tensor]]:
         cancelled = Event()
+        model, states, slopes = self._runs(model, states, size, hidden)
         if self._bound is not model:  # A trial that is accepted comes back to be expanded.
             self._bound, self._idle_steps = model, []
 
@@ -147,7 +178,9 @@ class Simulation(Loss):
             every = self._segments
             segments = every._replace(starts=every.starts[group], stops=every.stops[group])
             own = None if kept is None else kept[:, self._steps[group.start] :]
-            products = run_segments(step, segments, states[group], size, hidden, own, cancelled)
+            products = run_segments(
+                step, segments, states[group], slopes[group], size, hidden, own, cancelled
+            )
             self._idle_steps.append(step)
             return products
 

@@ -14,6 +14,7 @@ import numpy as np
 from priorid.arrays import IndexMatrix, Indices, Matrix, Vector
 from priorid.compiled import Frame
 from priorid.data import Channels, Data, Scaling
+from priorid.data.step_tests import is_step_test
 from priorid.errors import DataError
 from priorid.model.levels import Levels
 from priorid.model.stepper import as_sample
@@ -28,8 +29,7 @@ from priorid.pem.physical.starting import complete_stretches
 LONGEST_DELAY = 5_000
 """In samples."""
 
-_ROWS_KEPT, _ROWS_TO_SEE_REST = 10, 3
-_QUIET = 0.05  # Of an output's variance.
+_ROWS_KEPT = 10
 _STATE_GUESSES = 16
 
 
@@ -65,6 +65,10 @@ class DelayedModel(PhysicalModel):
     def state_scale(self) -> Vector:
         return np.append(np.repeat(self.channels.u.std, self.depths), self.state_spread)
 
+    @property
+    def hidden_states(self) -> Indices:
+        return np.arange(self.state_size - self.hidden_size, self.state_size)
+
     def delay_line(self) -> Affine:
         """The stage from the inputs to the taps."""
         depths, (inputs, delays) = self.depths, self.taps().T
@@ -93,12 +97,12 @@ class DelayedModel(PhysicalModel):
             u[np.maximum(len(u) - 1 - np.arange(n), 0)]
             for u, n in zip(recent.u.T, depths, strict=True)
         ]
-        pasts.append(self._undelayed().initial_state(self._tapped(recent, depths.max())))
+        pasts.append(self.undelayed.initial_state(self._tapped(recent, depths.max())))
         return np.concatenate(pasts)
 
     def steady_state(self, u: Levels) -> tuple[Vector, Vector]:
         u = as_sample("u", u, self.inputs)
-        y, state = self._undelayed().steady_state(u[self.taps()[:, 0]])
+        y, state = self.undelayed.steady_state(u[self.taps()[:, 0]])
         return y, np.append(np.repeat(u, self.depths), state)
 
     def loss(self, data: Data, horizon: Horizon) -> Loss:
@@ -107,42 +111,31 @@ class DelayedModel(PhysicalModel):
         return _TappedLoss(self, data, horizon)
 
     def finished(self, data: Data) -> Self:
-        done = self._undelayed().finished(self._all_tapped(data, self.depths.max()))
+        done = self.undelayed.finished(self._all_tapped(data, self.depths.max()))
         return replace(self, state_spread=done.state_spread, observer_gain=done.observer_gain)
 
     def with_spread_in(self, data: Data) -> Self:
-        done = self._undelayed().with_spread_in(self._all_tapped(data, self.depths.max()))
+        done = self.undelayed.with_spread_in(self._all_tapped(data, self.depths.max()))
         return replace(self, state_spread=done.state_spread)
 
     def _all_tapped(self, data: Data, delay: int) -> Data:
         """The taps and outputs to fit, without the rows that answer to inputs before the record.
 
-        There is a margin for a ``delay`` that the fit lengthens. A step test that starts at rest
-        keeps all its rows, since it has no other baseline.
+        There is a margin for a ``delay`` that the fit lengthens. A step test keeps all its rows,
+        since it has no other baseline.
         """
         return Data.concat(
-            self._tapped(part, 0 if self._is_step_from_rest(part, delay) else delay + delay // 2)
+            self._tapped(part, 0 if is_step_test(part) else delay + delay // 2)
             for part in complete_stretches(data)
         )
 
     def _tapped(self, stretch: Data, unknown: int) -> Data:
         """The taps and outputs after ``unknown`` rows, or in the last few if there are no more."""
         first = min(unknown, max(len(stretch) - max(_ROWS_KEPT, self.history), 0))
-        inputs, delays = self.taps().T
-        rows = np.maximum(np.arange(first, len(stretch))[:, None] - delays, 0)
-        return Data(stretch.u[rows, inputs], stretch.y[first:])
+        return self.aligned(stretch)[first:]
 
-    def _is_step_from_rest(self, stretch: Data, delay: int) -> bool:
-        """Whether no input moves twice, and the outputs show only noise until a move arrives."""
-        moves = np.diff(stretch.u, axis=0) != 0
-        held = 1 + int(np.argmax(np.append(moves.any(axis=1), True)))
-        if moves.sum(axis=0).max() > 1 or held < _ROWS_TO_SEE_REST:
-            return False
-        y = self.channels.y.scaled(stretch.y[: delay + held - 1])
-        roughness = np.mean(np.diff(y.T) ** 2, axis=1)
-        return bool((y.var(axis=0) <= np.clip(roughness, 1e-20, _QUIET)).all())
-
-    def _undelayed(self) -> "_Undelayed":
+    @cached_property
+    def undelayed(self) -> "_Undelayed":
         inputs, channels = self.taps()[:, 0], self.channels
         scaling = Scaling(*(values[inputs] for values in channels.u.stored_fields().values()))
         names = tuple(f"tap {number}" for number in range(inputs.size))
@@ -166,6 +159,10 @@ class _Undelayed(PhysicalModel):
     @property
     def hidden_size(self) -> int:
         return self.whole.hidden_size
+
+    @property
+    def is_linear(self) -> bool:
+        return self.whole.is_linear
 
     @property
     def has_hidden_state(self) -> bool:
@@ -222,7 +219,7 @@ class _TappedLoss(Loss):
 
     def _stages_of(self, model: ParametricModel) -> _Undelayed:
         assert isinstance(model, DelayedModel)
-        stages, taps = model._undelayed(), model.taps()
+        stages, taps = model.undelayed, model.taps()
         if not np.array_equal(taps, self._taps):
             tapped = model._all_tapped(self._data, self._delay)
             self._taps, self._loss = taps, stages.loss(tapped, self._horizon)

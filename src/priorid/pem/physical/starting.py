@@ -1,16 +1,21 @@
 """Choosing between several first models, on a part of the data."""
 
 from collections.abc import Sequence
-from typing import Generic, NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from priorid import progress
 from priorid.arrays import Matrix
 from priorid.data import Data
+from priorid.data.step_tests import is_step_test
 from priorid.errors import DataError, DivergenceError
+from priorid.pem.disturbance.disturbed import Disturbed
+from priorid.pem.disturbance.innovations import Innovations
+from priorid.pem.disturbance.noise import Disturbance
 from priorid.pem.feasibility import Constraints
 from priorid.pem.optimiser import Problem, minimise
+from priorid.pem.parametric import ParametricModel
 from priorid.pem.priors.base import M
 from priorid.validation.splits import runnable_stretches
 
@@ -47,20 +52,24 @@ def _variances(y: Matrix) -> list[float]:
     return [float(column.var() * column.size) if column.size else 0.0 for column in measured]
 
 
-class Entrant(NamedTuple, Generic[M]):
+class Entrant(NamedTuple):
     """A model on its way to a fit, with the initial states and the cost that it has reached."""
 
     problem: Problem
-    model: M
+    model: Disturbed
     states: Matrix
     cost: float = np.inf
 
     @staticmethod
-    def of(model: M, data: Data) -> "Entrant[M]":
-        problem = Problem(model.loss(data, "simulation"), [], Constraints(model.own_constraints()))
-        return Entrant(problem, model, problem.loss.initial_states(model))
+    def of(model: ParametricModel, data: Data) -> "Entrant":
+        """Every dead time is judged on all the rows, or a long one would drop those it fails on."""
+        stretches = complete_stretches(data)
+        alone = Disturbed.of(model, Disturbance.white(len(model.outputs)))
+        loss = Innovations(alone, stretches, [*map(is_step_test, stretches)])
+        limits = Constraints([term.for_plant_of(alone) for term in model.own_constraints()])
+        return Entrant(Problem(loss, [], limits), alone, loss.initial_states(alone))
 
-    def advanced(self, steps: int) -> "Entrant[M]":
+    def advanced(self, steps: int) -> "Entrant":
         """After some steps of the optimiser. One that diverges stays as it is."""
         try:
             with progress.listening(None):
@@ -79,4 +88,4 @@ def race(models: Sequence[M], data: Data) -> M:
         ]
         entrants = sorted(entrants, key=lambda entrant: entrant.cost)[: (len(entrants) + 1) // 2]
         steps += steps // 2
-    return entrants[0].model
+    return cast(M, entrants[0].model.plant)

@@ -46,6 +46,16 @@ class Penalty:
             self, quadratic=lambda other: omega.shifted(other.theta - theta), is_quadratic=True
         )
 
+    def for_plant_of(self, model: Any) -> "Penalty":
+        """This penalty on a plant, for models like ``model`` whose theta goes on beyond its."""
+        extra = model.theta.size - model.plant.theta.size
+
+        def quadratic(model: Any) -> Quadratic:
+            value, gradient, hessian = self.quadratic(model.plant)
+            return Quadratic(value, np.pad(gradient, (0, extra)), np.pad(hessian, (0, extra)))
+
+        return dataclasses.replace(self, quadratic=quadratic)
+
     @classmethod
     def on_theta(
         cls, label: str, weight: float | None, matrix: NDArray[Any], target: Vector | None = None
@@ -69,6 +79,17 @@ class Constraint:
     """The linearisation at a model."""
     is_linear: bool = False
     note: str = ""
+
+    def for_plant_of(self, model: Any) -> "Constraint":
+        """This constraint on a plant, for models like ``model`` whose theta goes on beyond its."""
+        extra = model.theta.size - model.plant.theta.size
+
+        def rows(model: Any) -> Rows:
+            own = self.rows(model.plant)
+            added = np.zeros((len(own.jacobian), extra))
+            return own._replace(jacobian=np.hstack([own.jacobian, added]))
+
+        return dataclasses.replace(self, rows=rows)
 
     @classmethod
     def on_theta(cls, label: str, at_zero: Rows, note: str = "") -> "Constraint":

@@ -2,8 +2,8 @@
 
 import math
 import warnings
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass, field, replace
 from inspect import signature
 from itertools import product
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
@@ -14,12 +14,12 @@ from priorid.arrays import Matrix, Vector
 from priorid.checks import whole_number
 from priorid.data import Channels, Data
 from priorid.errors import DataError, DivergenceError, SettingError
-from priorid.pem import fitting
 from priorid.pem.losses.base import Horizon
+from priorid.pem.options import Options
 from priorid.pem.parameters import listing, position
 from priorid.pem.physical.grey.model import GreyBoxModel, Method
 from priorid.pem.physical.starting import lively_part
-from priorid.pem.priors.base import Prior, Range, as_priors, as_range, check_switches, finite_number
+from priorid.pem.priors.base import Prior, Range, as_range, check_switches, finite_number
 from priorid.pem.structure import Structure
 
 if TYPE_CHECKING:
@@ -112,20 +112,18 @@ class GreyBox(Structure[GreyBoxModel]):
     def start(self, data: Data, channels: Channels) -> GreyBoxModel:
         return self._started(data, channels)[0]
 
-    def fit(
-        self,
-        data: Data,
-        priors: Sequence[Prior] = (),
-        *,
-        horizon: Horizon | None = None,
-        max_iterations: int | None = None,
-    ) -> GreyBoxModel:
+    def estimated(self, data: Data, priors: tuple[Prior, ...], options: Options) -> GreyBoxModel:
         """Fit as any structure does, and again with finer steps for as long as that matters."""
-        horizon = fitting.checked_horizon(self.default_horizon if horizon is None else horizon)
-        priors = self.completed(as_priors(priors))
+        from priorid.pem.disturbance.choice import estimated
+
         model, integrators = self._started(data, Channels.of(data))
+
+        def start(data: Data, channels: Channels) -> GreyBoxModel:
+            return replace(model, channels=channels, disturbance=None)
+
         while True:
-            model = fitting.fit(model, data, priors, horizon, max_iterations)
+            model = estimated(start, self.other_starts, data, priors, options)
+            horizon = _SHORT_RUN if model.disturbance else options.horizon
             chosen, error = integrators.cheapest(model, data, horizon, _FINE)
             if chosen is model or math.isinf(error):
                 break
@@ -136,7 +134,7 @@ class GreyBox(Structure[GreyBoxModel]):
                 f"squared error by {error:.2%}. Smooth any jump in the equations, as np.tanh(v / "
                 "small) does for np.sign(v), or set more substeps.",
                 IntegrationWarning,
-                stacklevel=2,
+                stacklevel=3,
             )
         return model
 

@@ -8,17 +8,22 @@ import numpy as np
 from priorid.arrays import Tensor
 from priorid.checks import nonnegative
 from priorid.data import Channels, Data
+from priorid.data.evidence import moving_together
+from priorid.data.whitening import prewhitened
 from priorid.errors import DataError
 from priorid.pem.losses.base import Horizon
+from priorid.pem.options import Options
+from priorid.pem.parameters import listing
 from priorid.pem.physical.dead_time import longest_delay
 from priorid.pem.physical.process.form import Form
 from priorid.pem.physical.process.grid import Grid
 from priorid.pem.physical.process.model import FittedProcess
-from priorid.pem.physical.starting import Entrant, lively_part, race
+from priorid.pem.physical.starting import lively_part, race
+from priorid.pem.priors.base import Prior
 from priorid.pem.structure import Structure
 
 _SEARCHED_ROWS, _STARTS_RACED = 10_000, 6
-_SETTLING_ROUNDS, _SETTLING_STEPS = 4, 60
+_INSEPARABLE = 0.999  # The share of an input's variance that the others explain.
 
 
 @dataclass(frozen=True)
@@ -63,13 +68,25 @@ class ProcessModel(Structure[FittedProcess]):
         data = lively_part(data, max(_SEARCHED_ROWS, int(4 * longest)))
         starts = Grid(self._form(), data, channels, longest).starts(_STARTS_RACED)
         models = [self._model(data, channels, paths, longest) for paths in starts]
-        model = race(models, data)
-        # The rows that a fit leaves out go by the dead time at its start, so let that settle first.
-        for _ in range(_SETTLING_ROUNDS):
-            before, model = model, Entrant.of(model, data).advanced(_SETTLING_STEPS).model
-            if model.depths.max() <= before.depths.max():
-                break
-        return model.with_spread_in(data)
+        return race(models, data).with_spread_in(data)
+
+    def other_starts(self, data: Data, channels: Channels) -> list[FittedProcess]:
+        """The search on prewhitened signals, which neither drift nor feedback misleads."""
+        longest = self.delay * longest_delay(data, self.max_delay)
+        data = lively_part(data, max(_SEARCHED_ROWS, int(4 * longest)))
+        white = prewhitened(data, channels)
+        starts = Grid(self._form(), white, channels, longest).starts(_STARTS_RACED)
+        found = race([self._model(white, channels, paths, longest) for paths in starts], white)
+        return [self._model(data, channels, found.paths, longest).with_spread_in(data)]
+
+    def estimated(self, data: Data, priors: tuple[Prior, ...], options: Options) -> FittedProcess:
+        if not priors and (together := moving_together(data, _INSEPARABLE)):
+            raise DataError(
+                f"The inputs {listing(together)} always moved together, so the data cannot tell "
+                "their paths apart. Leave one out, log a test in which they move separately, or "
+                "give what you know of one path as priors."
+            )
+        return super().estimated(data, priors, options)
 
     def _form(self) -> Form:
         return Form(self.poles, self.zero, self.delay, self.integrator, self.resonant)

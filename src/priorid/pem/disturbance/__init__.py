@@ -1,0 +1,1 @@
+"""Disturbance models, and the estimator that chooses one for any parametric plant."""

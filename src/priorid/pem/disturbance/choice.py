@@ -1,0 +1,247 @@
+"""The data's choice of a disturbance model, a loss and a start, for any parametric plant.
+
+Candidates are compared by BIC on the same rows. A disturbance model moves the fit's weight to high
+frequencies, which spoils the gain of a plant model that is too simple. So it must also agree with
+the free-run fit within that fit's uncertainty, as in Hausman's test, unless feedback rules that out.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from priorid.arrays import Vector
+from priorid.data import Channels, Data
+from priorid.data.autoregression import Autoregression
+from priorid.data.evidence import controlled_inputs
+from priorid.data.faults import faults
+from priorid.data.step_tests import is_step_test, with_rest_before
+from priorid.errors import DivergenceError, PrioridError, SettingError
+from priorid.pem import fitting
+from priorid.pem.disturbance import findings
+from priorid.pem.disturbance.disturbed import Disturbed
+from priorid.pem.disturbance.estimator import (
+    EXACT,
+    Estimate,
+    Estimator,
+    deviance,
+    knee_for,
+    model_of,
+)
+from priorid.pem.disturbance.noise import Noise
+from priorid.pem.options import Options, StartOption
+from priorid.pem.parametric import ParametricModel
+from priorid.pem.physical.starting import lively_part
+from priorid.pem.priors.base import M, Prior
+from priorid.pem.sandwich import expected_excess
+
+_SELECTION_VALUES, _SELECTION_STEPS = 10_000, 25
+_AGREEMENT = 6.0  # Times the excess of the free-run loss that chance would give.
+_FAILURES = (PrioridError, np.linalg.LinAlgError)
+
+
+def estimated(
+    start: Callable[[Data, Channels], M],
+    other_starts: Callable[[Data, Channels], Sequence[M]],
+    data: Data,
+    priors: tuple[Prior, ...],
+    options: Options,
+) -> M:
+    """The finished model of the plant that ``start`` gives the first value of."""
+    channels, bad_readings = Channels.of(data), tuple[str, ...]()
+    if options.loss != "squared" and (bad_readings := (found := faults(data)).findings):
+        data = found.removed(data)
+        channels = Channels.of(data)
+    padded = data if options.horizon == 1 or options.start == "free" else with_rest_before(data)
+    first = start(padded, channels)
+    is_plain = options.noise is None and options.loss == "squared"
+    has_start = first.has_hidden_state and options.horizon == "simulation"
+    if (
+        (is_plain and not has_start)
+        or options.horizon not in (1, "simulation")
+        or (first.has_hidden_state and not has_start)
+    ):
+        model = fitting.fit(first, data, priors, options.horizon, options.max_iterations)
+        return replace(model, findings=(*bad_readings, *findings.of_inputs(data, [], False)))
+    selection = Selection(data, priors, options)
+    estimate = selection.best(first, lambda: other_starts(padded, channels))
+    return selection.finished(estimate, bad_readings)
+
+
+class Selection:
+    """The choice of what ``options`` leave open, on a lively part of a long record."""
+
+    def __init__(self, data: Data, priors: tuple[Prior, ...], options: Options) -> None:
+        self.data, self._priors, self._options = data, priors, options
+        self._limit = fitting.iteration_limit(options.max_iterations)
+        self._steps = min(self._limit, _SELECTION_STEPS)
+        self._has_step_test = options.start != "free" and any(map(is_step_test, data.experiments))
+        rows = _SELECTION_VALUES // len(data.outputs)
+        self._is_whole = len(data) <= 2 * rows or self._has_step_test
+        self._estimator = Estimator(data if self._is_whole else lively_part(data, rows), priors)
+        self.controlled = controlled_inputs(data)
+        self._weights: Vector = np.zeros(())
+        self._plain: ParametricModel | None = None
+        self._failure: Exception | None = None
+
+    def best(self, first: ParametricModel, others: Callable[[], Sequence[Any]]) -> Estimate:
+        """The estimate with the least BIC, among those that can be trusted."""
+        noise = self._options.noise
+        best = plain = self._without_disturbance(first)
+        if isinstance(noise, Noise) or (noise and not (plain and _is_white(plain))):
+            plants = [plain.model.plant] if plain else []
+            plants += [first] * (bool(self.controlled) or not plain)
+            with suppress(*_FAILURES):
+                plants += others()
+            best = self._with_disturbance(plants, plain)
+        if best is None:
+            raise self._failure or DivergenceError("No model runs on the training data.")
+        if (shorter := self._without_unknown_opening(best)) is not None:
+            self.__init__(shorter, self._priors, self._options)  # type: ignore[misc]
+            return self.best(best.model.plant, list)
+        return self._with_loss(
+            self._with_start(best), is_too_simple=best is plain and not _is_white(best)
+        )
+
+    def finished(self, found: Estimate, bad_readings: tuple[str, ...]) -> Any:
+        """The model of ``found``, fitted to the end on all the data."""
+        options = self._options
+        estimator = self._estimator if self._is_whole else Estimator(self.data, self._priors)
+        knee = knee_for(found.residuals) if found.is_robust else None
+        model = replace(found.model, plant=replace(found.model.plant, report=found.report))
+        final = estimator.fit(model, found.start, self._limit, knee)
+        plant = final.plant(options.open)
+        if bad_readings:
+            plant = replace(
+                plant, report=plant.report.with_method(replace(plant.report.method, loss="robust"))
+            )
+        said = (*findings.of_estimate(final, self.data, self.controlled), *bad_readings)
+        return fitting.finished(
+            replace(plant, findings=said), self.data, warn=options.max_iterations is None
+        )
+
+    def _without_disturbance(self, first: ParametricModel) -> Estimate | None:
+        options, plant = self._options, first
+        try:
+            if not self._has_step_test:  # This way leads through short runs, if the first diverges.
+                wanted = options.noise in (None, "auto") and not self.controlled
+                data, limit = (
+                    (self.data, self._limit) if wanted else (self._estimator.data, self._steps)
+                )
+                plant = fitting.descended(first, data, self._priors, options.horizon, limit)
+            model = model_of(plant, options.horizon)
+            found = self._estimator.fit(
+                model, options.start, self._limit if self._has_step_test else self._steps
+            )
+        except DivergenceError as error:
+            self._failure = error
+            return None
+        self._weights = found.solution.weights / (found.solution.local.loss.total.value + EXACT)
+        return found
+
+    def _with_disturbance(self, plants: list[Any], plain: Estimate | None) -> Estimate | None:
+        places, given = plants[0].disturbance_places, self._options.noise
+        if isinstance(given, Noise):
+            if given.at not in (None, *places):
+                raise SettingError(
+                    f"A {plants[0].title} model has no disturbance at the {given.at}. Give at= one "
+                    f"of {places}, or leave it out."
+                )
+            tried = [given.at] if given.at else places[: 1 if "equation" in places else None]
+            return _least([self._tried(p, replace(given, at=at)) for at in tried for p in plants])
+
+        at = places[0]
+        wandering = [Noise(1, 0, True, at)] + [Noise(1, 0, True, "input")] * ("input" in places)
+        found = _least([self._tried(plant, noise) for noise in wandering for plant in plants])
+        if found is None:
+            return plain
+        tried = [found, self._tried(found.model.plant, Noise(1, 1, False, at))]
+        if "input" in places:  # Given longer, it would use a spare state for a load that wanders.
+            tried.append(self._tried(found.model.plant, Noise(at="input"), steps=3))
+        best = _least(tried)
+        while best and best.noise and best.noise.at == at and best.noise.nd < 2:
+            larger = replace(best.noise, nd=best.noise.nd + 1, nc=2)
+            tried = [self._tried(best.model.plant, n) for n in (replace(larger, nc=1), larger)]
+            if (grown := _least([best, *tried])) is best:
+                break
+            best = grown
+        if best and plain and not (self.controlled or self._agrees(best, plain)):
+            return plain
+        return _least([plain, best])
+
+    def _tried(
+        self, plant: ParametricModel, noise: Noise, steps: int = _SELECTION_STEPS
+    ) -> Estimate | None:
+        try:
+            model = self._estimator.first_model(plant, noise, self._options.start)
+            return self._fit(model, self._options.start, steps)
+        except _FAILURES as error:
+            self._failure = self._failure or error
+            return None
+
+    def _fit(self, model: Disturbed, start: StartOption, steps: int = _SELECTION_STEPS) -> Estimate:
+        return self._estimator.fit(
+            model, start, min(steps, self._limit), relative_weights=self._weights
+        )
+
+    def _agrees(self, found: Estimate, plain: Estimate) -> bool:
+        """Whether the plant of ``found`` runs free as well as the free-run fit, but for chance."""
+        if plain.horizon == 1:
+            return True
+        model = Disturbed.of(found.model.plant, plain.model.acting)
+        try:
+            loss = self._estimator.loss(model, plain.start)
+            residuals = np.concatenate(loss.residuals(model, loss.initial_states(model)))
+        except DivergenceError:
+            return False
+        # A wandering disturbance leaves the plant's offset open.
+        excess = np.nansum(np.nanvar(residuals, axis=0) - np.nanvar(plain.residuals, axis=0))
+        self.ratio = excess / expected_excess(plain.solution.local.loss, plain.problem.loss.rows)
+        return bool(self.ratio <= _AGREEMENT)
+
+    def _with_start(self, found: Estimate) -> Estimate:
+        if self._options.start == "auto" and self._is_whole and found.model.plant.has_hidden_state:
+            with suppress(*_FAILURES):
+                return _least([found, self._fit(found.model, "steady")]) or found
+        return found
+
+    def _with_loss(self, found: Estimate, is_too_simple: bool) -> Estimate:
+        """The largest errors of a model that is too simple are its transients, and no outliers."""
+        if (loss := self._options.loss) == "auto" and not is_too_simple:
+            is_heavy = deviance(found.residuals, True) < deviance(found.residuals, False)
+        else:
+            is_heavy = loss == "robust"
+        if not is_heavy:
+            return found
+        robust = self._estimator.robust(found, self._steps, relative_weights=self._weights)
+        return robust if loss == "robust" or robust.bic < found.bic else found
+
+    def _without_unknown_opening(self, found: Estimate) -> Data | None:
+        """The data without the outputs that answer to inputs from before it, if their errors show."""
+        rows = found.model.plant.dead_time + 1
+        if rows < 2 or self._options.start == "steady" or self._has_step_test:
+            return None
+        opening = np.concatenate([run[:rows] for run in found.runs]) ** 2
+        later = np.concatenate([run[rows:] for run in found.runs]) ** 2
+        if not self._is_whole or len(later) < len(opening) or np.isnan(later).all(axis=0).any():
+            return None
+        ratios = opening / (np.nanmean(later, axis=0) + EXACT)
+        count = np.sum(~np.isnan(ratios))
+        y = [part.y.copy() for part in self.data.experiments]
+        for part in y:
+            part[:rows] = np.nan
+        is_new = np.isnan(np.concatenate(y)).sum() > np.isnan(self.data.stacked()[1]).sum()
+        if is_new and np.nansum(ratios) > 2 * count + 20:
+            return self.data.with_outputs(np.concatenate(y))
+        return None
+
+
+def _least(estimates: Sequence[Estimate | None]) -> Estimate | None:
+    return min(filter(None, estimates), key=lambda estimate: estimate.bic, default=None)
+
+
+def _is_white(estimate: Estimate) -> bool:
+    fits = [Autoregression.of(errors) for errors in estimate.residuals.T]
+    return all(not fit.order or fit.plain_variance < EXACT for fit in fits)

@@ -1,0 +1,111 @@
+"""V_N of a plant with a disturbance model: its one-step errors, from a free or a steady start."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from priorid.arrays import Matrix, Tensor, Vector
+from priorid.data import Data
+from priorid.errors import DataError, DivergenceError
+from priorid.model.machine import stepped
+from priorid.pem.disturbance.disturbed import Disturbed
+from priorid.pem.disturbance.rest import at_rest
+from priorid.pem.losses.simulation import Simulation
+from priorid.validation.splits import runnable_stretches
+
+
+class Innovations(Simulation):
+    """The errors of a :class:`Disturbed` model's predictor, over whole stretches.
+
+    Inputs are taken to have held their first value before a stretch, so that every dead time is
+    judged on the same rows. The loss's states are the hidden ones. ``steady`` tells of each
+    stretch whether the plant starts it at rest, and then only the disturbance and any integrator
+    start freely. With a ``knee`` c for each output, the loss is c^2 log(1 + e^2 / c^2).
+    """
+
+    def __init__(
+        self,
+        model: Disturbed,
+        stretches: Sequence[Data],
+        steady: Sequence[bool],
+        knee: Vector | None = None,
+    ) -> None:
+        self._given, self._steady = stretches, np.flatnonzero(steady)
+        self._taps = model.plant.taps()
+        core, parts = model.undelayed, self._aligned(model)
+        history = 0 if core.plant.has_hidden_state else core.history
+        self._hidden, self._corrected = core.hidden_states.size, True
+        self._lay_out(core, parts, history, None, knee)
+        self._guesses = np.zeros((len(parts), core.state_size))
+        self._guesses[:, : core.plant.state_size] = core.plant.starting_states(
+            self._u, self._segments.y, self._segments.starts, self._firsts
+        )
+        # An initial state can cancel an unstable mode of the predictor, and so flatter its errors.
+        self._radius = max(1 + 1 / max(map(len, parts)), self._predictor_radius(core))
+
+    @property
+    def is_steady(self) -> bool:
+        """Whether every stretch starts at rest."""
+        return self._steady.size == len(self._given)
+
+    @property
+    def guessed_states(self) -> Matrix:
+        """The plant's own guess of its hidden states, with no disturbance."""
+        return self._guesses[:, self._guesses.shape[1] - self._hidden :]
+
+    def initial_states(self, model: Any) -> Matrix:
+        return self.settled(model, self.guessed_states) if self._hidden else self.guessed_states
+
+    def admits(self, model: Any, states: Matrix, value: float) -> bool:
+        return self._predictor_radius(model.undelayed) <= self._radius
+
+    def _runs(
+        self, model: Any, states: Matrix, size: int, hidden: int
+    ) -> tuple[Any, Matrix, Tensor]:
+        if not np.array_equal(taps := model.plant.taps(), self._taps):
+            self._taps, drive = taps, np.hstack(Data.concat(self._aligned(model)).stacked())
+            self._segments = self._segments._replace(u=drive)
+        core, first = model.undelayed, self._guesses.shape[1] - self._hidden
+        initial = np.hstack([self._guesses[:, :first], states])
+        slopes = np.zeros((*initial.shape, size + 1 + hidden))
+        slopes[:, first : first + hidden, size + 1 :] = np.eye(hidden)
+        step = core.dynamics().step if self._steady.size else None
+        for k in self._steady if first == 0 else ():
+            u = self._given[k].u[0, taps[:, 0]]
+            initial[k], by_theta, by_state = at_rest(core, step, initial[k], u, size)
+            slopes[k, :, :size], slopes[k, :, size + 1 :] = by_theta, by_state[:, :hidden]
+        return core, initial, slopes
+
+    def _aligned(self, model: Disturbed) -> list[Data]:
+        """Unless it starts at rest, a run begins with its first measurement."""
+        parts = [model.plant.aligned(stretch) for stretch in self._given]
+        if not model.plant.has_hidden_state:
+            return parts
+        return [
+            part if k in self._steady else part[int(np.argmax(~np.isnan(part.y).all(axis=1))) :]
+            for k, part in enumerate(parts)
+        ]
+
+    def _predictor_radius(self, core: Disturbed) -> float:
+        """The largest pole. One point says little of a nonlinear plant that nothing corrects."""
+        drive = np.append(core.channels.u.mean, core.channels.y.mean)
+        is_whole = core.is_linear or core.acting.noise.at == "input"
+        watched = core.hidden_states[0 if is_whole else core.plant.hidden_states.size :]
+        try:
+            slopes = stepped(core.corrected_step(), self._guesses[0], drive, len(core.outputs))[2]
+            return float(np.abs(np.linalg.eigvals(slopes[np.ix_(watched, watched)])).max(initial=0))
+        except (DivergenceError, np.linalg.LinAlgError):
+            return np.inf
+
+
+def stretches_for(plant: Any, data: Data) -> list[Data]:
+    """The stretches with no missing input in which ``plant`` has something to predict."""
+    if plant.has_hidden_state:
+        parts = data.split_at_gaps(outputs=False).experiments
+        stretches = [part for part in parts if not np.isnan(part.y).all()]
+    else:
+        stretches = runnable_stretches(data, plant.history)
+    if not stretches:
+        raise DataError("Too few rows: no measured output has the inputs that the model needs.")
+    return stretches

@@ -1,0 +1,195 @@
+"""The parameters that a model's training data cannot tell from its own.
+
+The starting point is the Gaussian of the asymptotic theory, with the sandwich covariance. Two
+things need more. A direction that the data does not identify gets a vague prior: under inputs that
+move independently, the model may respond about as strongly as it does now. One that changes no
+response at all, such as the basis of a state-space model, is left out. And a draw is bent back
+into the valley of the loss, until its errors are those that the linearisation foretold.
+"""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from priorid import progress
+from priorid.arrays import Matrix, Vector
+from priorid.data import Data
+from priorid.errors import PrioridError
+from priorid.pem import fitting
+from priorid.pem.disturbance.estimator import Estimator, knee_for, model_of
+from priorid.pem.disturbance.findings import NOTHING_FOUND
+from priorid.pem.losses.base import Expansion
+from priorid.pem.optimiser import Problem
+from priorid.pem.parametric import ParametricModel
+from priorid.pem.qp import Rows, row_space
+from priorid.pem.quadratic import Metric
+from priorid.pem.sandwich import gradient_covariance
+from priorid.pem.uncertainty import Uncertainty
+from priorid.validation.excerpts import excerpt
+
+_MOST_VALUES, _SAMPLING_VALUES = 20_000_000, 3e8  # Of the Jacobian: in one, and over all draws.
+_PROBE_ROWS, _PROBE_HOLDS = 4_000, (1, 4, 16, 64)
+_NO_EFFECT = 1e-11
+_TEST_DRAWS, _BENDS, _SHRINKAGES = 8, 3, 12
+_STRAIGHT, _CLOSE = 0.02, 0.3  # Mismatches, beside a usual draw's change of the errors.
+_SAFE_DEVIATIONS = 4.5
+_SEARCHED = 3.0  # The best of many fits to noise lies about this many deviations from zero.
+
+
+def uncertainty(plant: ParametricModel, data: Data, samples: int) -> Uncertainty:
+    """For a ``plant`` that was fitted to ``data``, with at most so many corrected ``samples``."""
+    size = plant.theta.size
+    with (
+        suppress(PrioridError, np.linalg.LinAlgError),
+        progress.listening(None),
+        np.errstate(all="ignore"),
+    ):
+        part = excerpt(data, _MOST_VALUES // (len(plant.outputs) * (size + 32)), 16)
+        posterior = _Posterior(plant, part, len(part) / len(data))
+        count = int(
+            np.clip(_SAMPLING_VALUES / (len(part) * size * len(plant.outputs)), 16, samples)
+        )
+        return Uncertainty(
+            posterior.factor[:size].copy(), posterior.samples(count)[:, :size].copy()
+        )
+    return Uncertainty(np.eye(size), np.empty((0, size)))  # Nothing is known but theta's scale.
+
+
+def _posed(plant: ParametricModel, data: Data, *, probing: bool = False) -> tuple[Problem, Any]:
+    """The problem that ``plant`` solves, and the model in it."""
+    report = plant.report
+    assert report is not None
+    priors, weights = ((), None) if probing else (report.live_priors(), report.weights)
+    if (method := report.method) is None:
+        return fitting.posed(plant, data, priors, report.horizon, weights)[0], plant
+    estimator, model = Estimator(data, priors, weights), model_of(plant, report.horizon)
+    start, knee = "free" if probing else method.start, None
+    if method.loss == "robust" and not probing:
+        loss = estimator.loss(model, start)
+        knee = knee_for(np.concatenate(loss.residuals(model, loss.initial_states(model))))
+    return estimator.posed(model, start, knee)[0], model
+
+
+class _Posterior:
+    """``data`` is this ``share`` of the training data."""
+
+    def __init__(self, plant: ParametricModel, data: Data, share: float) -> None:
+        self._problem, self._model = problem, model = _posed(plant, data)
+        self._states = problem.loss.initial_states(model)
+        self._local = local = problem.loss.expand(model, self._states)
+        self._rows = problem.constraints.rows(model) or Rows.joined([], model.theta.size)
+        rows, variance = problem.loss.rows, local.total.value / len(plant.outputs) + 1e-30
+
+        probe = _probe(plant, data, model.theta.size)
+        prior = probe * variance / rows
+        for term in problem.penalties:
+            prior = prior + term.weight * term.quadratic(model).hessian
+        basis = _effective_directions(local.total.hessian + probe * variance, self._rows)
+        inverse = Metric(basis.T @ (local.total.hessian + prior) @ basis).basis
+        self._inverse = basis @ inverse @ inverse.T @ basis.T
+        spare = max(1 - plant.criteria.d1 / len(plant.outputs) / plant.criteria.rows, 1 / rows)
+        noise = (gradient_covariance(local, rows) + variance / rows * prior) / spare
+        variances, axes = np.linalg.eigh(self._inverse @ noise @ self._inverse * share)
+        kept = variances > 1e-15 * variances[-1]
+        self._deviations, self._axes = np.sqrt(variances[kept]), axes[:, kept]
+        if any(finding.startswith(NOTHING_FOUND) for finding in plant.findings):
+            self._deviations *= _SEARCHED
+        self.factor: Matrix = self._axes * self._deviations
+        self._usual = float(np.vdot(self.factor, local.total.hessian @ self.factor)) + 1e-24
+        self._metric = Metric(local.total.hessian + prior + 1e-9 * variance * np.eye(len(prior)))
+
+    def samples(self, count: int) -> Matrix:
+        """Corrected moves of theta, or none if the Gaussian needs no correction."""
+        rng, rows = np.random.default_rng(0), self._rows
+        z = rng.normal(size=(-(-count // 2), self.factor.shape[1]))
+        z = np.hstack([z, -z]).reshape(2 * len(z), -1)
+        reach = _SAFE_DEVIATIONS * np.linalg.norm(rows.jacobian @ self.factor, axis=1)
+        is_free = (rows.equal | (rows.values + reach < 1e-9)).all()
+        tests = (self._bent(self.factor @ each, 0) for each in z[:_TEST_DRAWS])
+        if is_free and all(mismatch < _STRAIGHT * self._usual for mismatch, _ in tests):
+            moves = z[:_TEST_DRAWS] @ self.factor.T
+            held = self._problem.constraints.hold_at
+            if all(held(self._model.with_theta(self._model.theta + move)) for move in moves):
+                return np.empty((0, len(self.factor)))
+        cap, moves = self._deviations.max(initial=0.0), np.zeros((len(z), len(self.factor)))
+        for move, each in zip(moves, z, strict=True):
+            # The loosest directions in theta are the first to leave the valley.
+            cap = min(9 * cap, self._deviations.max(initial=0.0))
+            for _ in range(_SHRINKAGES):
+                mismatch, bent = self._bent(
+                    self._axes @ (np.minimum(self._deviations, cap) * each), _BENDS
+                )
+                if mismatch < _CLOSE * self._usual:
+                    move[:] = bent
+                    break
+                cap /= 3
+        return moves
+
+    def _bent(self, move: Vector, bends: int) -> tuple[float, Vector]:
+        """A feasible move with the errors that ``move`` foretells, and its mean squared mismatch."""
+        local, model, problem = self._local, self._model, self._problem
+        best, aim, states = (np.inf, move), None, self._states
+        for _ in range(bends + 1):
+            trial = model.with_theta(model.theta + move)
+            if not (point := problem.constraints.restore(trial, self._metric, 12)):
+                break
+            move = point.model.theta - model.theta
+            if not local.jacobian:
+                return 0.0, move
+            aim = _foretold(local, move) if aim is None else aim
+            own = states + local.states.response @ move if local.states else states
+            residuals = problem.loss.errors(point.model, own).residuals
+            if residuals is None or residuals.shape != aim.shape:
+                break
+            mismatch = float(local.jacobian.weights @ np.sum((residuals - aim) ** 2, axis=1))
+            if not mismatch < best[0]:
+                break
+            best = mismatch, move
+            if mismatch < _STRAIGHT * self._usual or not (
+                found := local.regressed(residuals - aim)
+            ):
+                break
+            move, states = move - self._inverse @ found[0], states + found[1]
+        return best
+
+
+def _foretold(local: Expansion, move: Vector) -> Matrix:
+    """The errors after ``move``, to first order: (outputs, steps)."""
+    assert local.jacobian is not None
+    rows, size = local.jacobian.rows, local.size
+    errors = rows[..., :size] @ move + rows[..., size]
+    if states := local.states:
+        lengths = np.diff(states.firsts, append=rows.shape[1])
+        shifts = np.repeat(states.response @ move, lengths, axis=0)
+        errors += np.einsum("jti,ti->jt", rows[..., size + 1 :], shifts)
+    return errors
+
+
+def _probe(plant: ParametricModel, data: Data, size: int) -> Matrix:
+    """The Hessian of V_N under inputs that move independently, over V_N there."""
+    rng, u, parts = np.random.default_rng(0), plant.channels.u, []
+    pieces = excerpt(data, _PROBE_ROWS).experiments
+    for part in pieces:
+        steps = (
+            np.repeat(rng.uniform(-1, 1, (len(part) // n + 1, u.mean.size)), n, 0)
+            for n in _PROBE_HOLDS
+        )
+        parts.append(u.mean + u.std * sum(each[: len(part)] for each in steps) / 2)
+    probe = Data(
+        parts, [part.y for part in pieces], data.dt, inputs=data.inputs, outputs=data.outputs
+    )
+    hessian = np.zeros((size, size))
+    with suppress(PrioridError):
+        problem, model = _posed(plant, probe, probing=True)
+        total = problem.loss.expand(model, problem.loss.initial_states(model)).total
+        hessian = total.hessian / (total.value / len(plant.outputs) + 1e-12)
+    return hessian
+
+
+def _effective_directions(hessian: Matrix, rows: Rows) -> Matrix:
+    """Orthonormal columns that change some response, and no equality constraint."""
+    pinned = row_space(rows.jacobian[rows.equal])
+    free = np.eye(len(hessian)) - pinned.T @ pinned
+    curvatures, directions = np.linalg.eigh(free @ hessian @ free)
+    return directions[:, curvatures > _NO_EFFECT * curvatures[-1]]
