@@ -30,7 +30,7 @@ from priorid.validation.excerpts import excerpt
 
 _MOST_VALUES, _SAMPLING_VALUES = 20_000_000, 3e8  # Of the Jacobian: in one, and over all draws.
 _PROBE_ROWS, _PROBE_HOLDS = 4_000, (1, 4, 16, 64)
-_NO_EFFECT = 1e-11
+_NO_EFFECT = 1e-9
 _TEST_DRAWS, _BENDS, _SHRINKAGES = 8, 3, 12
 _STRAIGHT, _CLOSE = 0.02, 0.3  # Mismatches, beside a usual draw's change of the errors.
 _SAFE_DEVIATIONS = 4.5
@@ -85,7 +85,7 @@ class _Posterior:
         prior = probe * variance / rows
         for term in problem.penalties:
             prior = prior + term.weight * term.quadratic(model).hessian
-        basis = _effective_directions(local.total.hessian + probe * variance, self._rows)
+        basis = _effective_directions([local.total.hessian, probe], self._rows)
         inverse = Metric(basis.T @ (local.total.hessian + prior) @ basis).basis
         self._inverse = basis @ inverse @ inverse.T @ basis.T
         spare = max(1 - plant.criteria.d1 / len(plant.outputs) / plant.criteria.rows, 1 / rows)
@@ -187,8 +187,9 @@ def _probe(plant: ParametricModel, data: Data, size: int) -> Matrix:
     return hessian
 
 
-def _effective_directions(hessian: Matrix, rows: Rows) -> Matrix:
+def _effective_directions(hessians: list[Matrix], rows: Rows) -> Matrix:
     """Orthonormal columns that change some response, and no equality constraint."""
+    hessian: Any = sum(each / (np.trace(each) or 1.0) for each in hessians)
     pinned = row_space(rows.jacobian[rows.equal])
     free = np.eye(len(hessian)) - pinned.T @ pinned
     curvatures, directions = np.linalg.eigh(free @ hessian @ free)

@@ -11,6 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.special import chdtri
 
 from priorid.arrays import Vector
 from priorid.data import Channels, Data
@@ -39,6 +40,8 @@ from priorid.pem.sandwich import expected_excess
 
 _SELECTION_VALUES, _SELECTION_STEPS = 10_000, 25
 _AGREEMENT = 6.0  # Times the excess of the free-run loss that chance would give.
+_TOO_SIMPLE = 0.2  # The share of the one-step errors that the inputs still explain.
+_REJECTION = 0.05  # The chance of rejecting a start that was at rest.
 _FAILURES = (PrioridError, np.linalg.LinAlgError)
 
 
@@ -111,7 +114,9 @@ class Selection:
         estimator = self._estimator if self._is_whole else Estimator(self.data, self._priors)
         knee = knee_for(found.residuals) if found.is_robust else None
         model = replace(found.model, plant=replace(found.model.plant, report=found.report))
-        final = estimator.fit(model, found.start, self._limit, knee)
+        final = estimator.fit(
+            model, found.start, self._limit, knee, near=found if self._is_whole else None
+        )
         plant = final.plant(options.open)
         if bad_readings:
             plant = replace(
@@ -150,20 +155,26 @@ class Selection:
                     f"of {places}, or leave it out."
                 )
             tried = [given.at] if given.at else places[: 1 if "equation" in places else None]
-            return _least([self._tried(p, replace(given, at=at)) for at in tried for p in plants])
+            return _least(
+                [self._tried(p, replace(given, at=at), plain) for at in tried for p in plants]
+            )
 
         at = places[0]
         wandering = [Noise(1, 0, True, at)] + [Noise(1, 0, True, "input")] * ("input" in places)
-        found = _least([self._tried(plant, noise) for noise in wandering for plant in plants])
+        found = _least(
+            [self._tried(plant, noise, plain) for noise in wandering for plant in plants]
+        )
         if found is None:
             return plain
-        tried = [found, self._tried(found.model.plant, Noise(1, 1, False, at))]
+        tried = [found, self._tried(found.model.plant, Noise(1, 1, False, at), found)]
         if "input" in places:  # Given longer, it would use a spare state for a load that wanders.
-            tried.append(self._tried(found.model.plant, Noise(at="input"), steps=3))
+            tried.append(self._tried(found.model.plant, Noise(at="input"), found, steps=3))
         best = _least(tried)
         while best and best.noise and best.noise.at == at and best.noise.nd < 2:
             larger = replace(best.noise, nd=best.noise.nd + 1, nc=2)
-            tried = [self._tried(best.model.plant, n) for n in (replace(larger, nc=1), larger)]
+            tried = [
+                self._tried(best.model.plant, n, best) for n in (replace(larger, nc=1), larger)
+            ]
             if (grown := _least([best, *tried])) is best:
                 break
             best = grown
@@ -172,19 +183,29 @@ class Selection:
         return _least([plain, best])
 
     def _tried(
-        self, plant: ParametricModel, noise: Noise, steps: int = _SELECTION_STEPS
+        self,
+        plant: ParametricModel,
+        noise: Noise,
+        near: Estimate | None,
+        steps: int = _SELECTION_STEPS,
     ) -> Estimate | None:
         try:
             model = self._estimator.first_model(plant, noise, self._options.start)
-            return self._fit(model, self._options.start, steps)
+            return self._fit(model, self._options.start, near, steps)
         except _FAILURES as error:
             self._failure = self._failure or error
             return None
 
-    def _fit(self, model: Disturbed, start: StartOption, steps: int = _SELECTION_STEPS) -> Estimate:
-        return self._estimator.fit(
-            model, start, min(steps, self._limit), relative_weights=self._weights
-        )
+    def _fit(
+        self,
+        model: Disturbed,
+        start: StartOption,
+        near: Estimate | None,
+        steps: int = _SELECTION_STEPS,
+    ) -> Estimate:
+        near = near if near and near.model.plant is model.plant else None
+        steps = min(steps, self._limit)
+        return self._estimator.fit(model, start, steps, relative_weights=self._weights, near=near)
 
     def _agrees(self, found: Estimate, plain: Estimate) -> bool:
         """Whether the plant of ``found`` runs free as well as the free-run fit, but for chance."""
@@ -198,13 +219,21 @@ class Selection:
             return False
         # A wandering disturbance leaves the plant's offset open.
         excess = np.nansum(np.nanvar(residuals, axis=0) - np.nanvar(plain.residuals, axis=0))
-        self.ratio = excess / expected_excess(plain.solution.local.loss, plain.problem.loss.rows)
-        return bool(self.ratio <= _AGREEMENT)
+        ratio = excess / expected_excess(plain.solution.local.loss, plain.problem.loss.rows)
+        left = found.dependence
+        if left.share > _TOO_SIMPLE:
+            return bool(ratio <= 1)
+        # Errors that owe nothing to the inputs are a disturbance's. One step cannot show that.
+        return bool(ratio <= _AGREEMENT or not (left.is_significant or self._has_step_test))
 
     def _with_start(self, found: Estimate) -> Estimate:
+        """Rest, unless a likelihood ratio test rejects it."""
         if self._options.start == "auto" and self._is_whole and found.model.plant.has_hidden_state:
             with suppress(*_FAILURES):
-                return _least([found, self._fit(found.model, "steady")]) or found
+                steady = self._fit(found.model, "steady", near=found)
+                saved = found.freedom - steady.freedom
+                if saved > 0.5 and steady.deviance - found.deviance < chdtri(saved, _REJECTION):
+                    return steady
         return found
 
     def _with_loss(self, found: Estimate, is_too_simple: bool) -> Estimate:

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from math import lgamma, log, pi
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -27,12 +27,14 @@ from priorid.pem.parametric import ParametricModel
 from priorid.pem.priors.base import Constraint, M, Penalty, Prior
 from priorid.pem.report import FitReport, Method
 from priorid.pem.weights import first_weights, minimise_with_open_weights
+from priorid.validation.residuals import Dependence, dependence
 
 EXACT = 1e-12
 """Smaller scaled variances are the optimiser's tolerance, and must not decide anything."""
 _FREEDOM = 4.0  # Of Student's t.
 _T_CONSTANT = log(_FREEDOM * pi) + 2 * lgamma(_FREEDOM / 2) - 2 * lgamma((_FREEDOM + 1) / 2)
 _SCALE_ROUNDS = 2
+_UNIDENTIFIED = 1e-9  # A curvature this far below the others is rounding.
 
 
 @dataclass(frozen=True)
@@ -75,10 +77,36 @@ class Estimate:
         return FitReport.of(self.solution, rows, self.horizon, self.priors, self.terms)
 
     @cached_property
+    def deviance(self) -> float:
+        """-2 log likelihood, of errors in standard deviations of the outputs."""
+        return deviance(self.residuals, self.is_robust)
+
+    @cached_property
+    def freedom(self) -> float:
+        """The degrees of freedom, with those of the initial states and the loss."""
+        local = self.solution.local
+        hessian, cost = local.loss.total.hessian, local.cost(self.solution.weights).hessian
+        floor = _UNIDENTIFIED * (np.diag(cost) + np.diag(cost).mean()) + 1e-300
+        own = np.trace(np.linalg.solve(cost + np.diag(floor), hessian))
+        states = local.loss.states.freedom.sum() if local.loss.states else 0.0
+        return float(own + states + 2 * self.is_robust)
+
+    @cached_property
+    def dependence(self) -> Dependence:
+        """How far the errors still depend on the inputs."""
+        loss = cast(Innovations, self.problem.loss)
+        plant = self.model.plant
+        parts = [plant.aligned(stretch) for stretch in loss.stretches]
+        first = np.unique(plant.taps()[:, 0], return_index=True)[
+            1
+        ]  # One tap of each input will do.
+        lag = int(not plant.has_hidden_state)
+        parts = [Data(np.roll(part.u[:, first], lag, axis=0), part.y) for part in parts]
+        return dependence(parts, self.runs)
+
+    @property
     def bic(self) -> float:
-        """-2 log likelihood, plus log N for each degree of freedom, the initial states' too."""
-        freedom = self.report.criteria.d1 + 2 * self.is_robust
-        return deviance(self.residuals, self.is_robust) + freedom * log(self.problem.loss.rows)
+        return self.deviance + self.freedom * log(self.problem.loss.rows)
 
     def plant(self, chosen: tuple[str, ...]) -> Any:
         """The plant, with its disturbance model and report."""
@@ -136,10 +164,22 @@ class Estimator:
         knee: Vector | None = None,
         *,
         relative_weights: Vector | None = None,
+        near: Estimate | None = None,
     ) -> Estimate:
-        """Descend from ``model``. Open weights are chosen, or are ``relative_weights`` times V_N."""
+        """Descend from ``model``, and from the states of an estimate ``near`` it if they suit it.
+
+        Open weights are chosen, or else are ``relative_weights`` times V_N.
+        """
         problem, terms = self.posed(model, start, knee)
-        states = problem.loss.initial_states(model)
+        loss = cast(Innovations, problem.loss)
+        states = loss.guessed_states
+        if near and states.size:
+            same = near.model.acting.noise == model.acting.noise
+            known = states.shape[1] - (0 if same else model.acting.size)
+            carried = states.copy()
+            carried[:, :known] = near.solution.states[:, :known]
+            states = min(carried, states, key=partial(loss.value, model))
+        states = loss.settled(model, states) if states.size else states
         if relative_weights is None:
             solution = minimise_with_open_weights(problem, model, states, steps, self._guess(model))
         else:
@@ -155,7 +195,9 @@ class Estimator:
     def robust(self, found: Estimate, steps: int, **weights: Any) -> Estimate:
         """``found`` under the robust loss, whose knee follows the errors' scale."""
         for _ in range(_SCALE_ROUNDS):
-            found = self.fit(found.model, found.start, steps, knee_for(found.residuals), **weights)
+            found = self.fit(
+                found.model, found.start, steps, knee_for(found.residuals), near=found, **weights
+            )
         return found
 
     def first_model(self, plant: ParametricModel, noise: Noise, start: StartOption) -> Disturbed:

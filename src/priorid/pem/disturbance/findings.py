@@ -24,7 +24,16 @@ def of_estimate(found: Estimate, data: Data, controlled: list[str]) -> tuple[str
             f"Drift: {kind.lower()} wanders for reasons that are not logged. The fit allows for "
             "it, and a free run of the plant alone will stray from the log."
         )
-    return (*_nothing_found(found.residuals, found.report.criteria.d1, data), *said)
+    silent = _silent_outputs(found.residuals, found.freedom, data)
+    # The free run of too simple a model may explain much, and yet have rough errors.
+    runs_well = not found.noise and np.nanvar(found.residuals, axis=0).max() < 0.5
+    if silent and not (runs_well or found.dependence.is_significant):
+        said.insert(
+            0,
+            f"{NOTHING_FOUND}: the inputs explain no more of {listing(silent)} than chance would. "
+            "Log a test with larger or longer moves.",
+        )
+    return tuple(said)
 
 
 def of_inputs(data: Data, controlled: list[str], is_allowed_for: bool) -> tuple[str, ...]:
@@ -51,7 +60,7 @@ def of_inputs(data: Data, controlled: list[str], is_allowed_for: bool) -> tuple[
     return tuple(said)
 
 
-def _nothing_found(residuals: Matrix, freedom: float, data: Data) -> list[str]:
+def _silent_outputs(residuals: Matrix, freedom: float, data: Data) -> list[str]:
     """The outputs whose own past predicts them as well as the model does, by BIC."""
     y, names = data.stacked()[1], []
     for name, errors, measured in zip(data.outputs, residuals.T, y.T, strict=True):
@@ -61,9 +70,4 @@ def _nothing_found(residuals: Matrix, freedom: float, data: Data) -> list[str]:
             gained = rows * log((alone.variance + EXACT) / (helped.variance + EXACT))
             gained += 2 * (alone.order - helped.order)
             names += [name] * (gained < freedom / len(data.outputs) * log(rows))
-    if not names:
-        return []
-    return [
-        f"{NOTHING_FOUND}: the inputs explain no more of {listing(names)} than chance would. "
-        "Log a test with larger or longer moves."
-    ]
+    return names

@@ -31,7 +31,7 @@ class Innovations(Simulation):
         steady: Sequence[bool],
         knee: Vector | None = None,
     ) -> None:
-        self._given, self._steady = stretches, np.flatnonzero(steady)
+        self.stretches, self._steady = stretches, np.flatnonzero(steady)
         self._taps = model.plant.taps()
         core, parts = model.undelayed, self._aligned(model)
         history = 0 if core.plant.has_hidden_state else core.history
@@ -47,7 +47,7 @@ class Innovations(Simulation):
     @property
     def is_steady(self) -> bool:
         """Whether every stretch starts at rest."""
-        return self._steady.size == len(self._given)
+        return self._steady.size == len(self.stretches)
 
     @property
     def guessed_states(self) -> Matrix:
@@ -72,14 +72,14 @@ class Innovations(Simulation):
         slopes[:, first : first + hidden, size + 1 :] = np.eye(hidden)
         step = core.dynamics().step if self._steady.size else None
         for k in self._steady if first == 0 else ():
-            u = self._given[k].u[0, taps[:, 0]]
+            u = self.stretches[k].u[0, taps[:, 0]]
             initial[k], by_theta, by_state = at_rest(core, step, initial[k], u, size)
             slopes[k, :, :size], slopes[k, :, size + 1 :] = by_theta, by_state[:, :hidden]
         return core, initial, slopes
 
     def _aligned(self, model: Disturbed) -> list[Data]:
         """Unless it starts at rest, a run begins with its first measurement."""
-        parts = [model.plant.aligned(stretch) for stretch in self._given]
+        parts = [model.plant.aligned(stretch) for stretch in self.stretches]
         if not model.plant.has_hidden_state:
             return parts
         return [

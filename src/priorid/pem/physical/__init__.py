@@ -2,11 +2,13 @@
 
 from priorid.pem.physical.chains.hammerstein_wiener import HammersteinWiener
 from priorid.pem.physical.chains.wiener_hammerstein import WienerHammerstein
+from priorid.pem.physical.curved import CurvedModel
 from priorid.pem.physical.grey.structure import GreyBox
 from priorid.pem.physical.process.structure import ProcessModel
 from priorid.pem.physical.transfer.structures import OutputError, TransferFunction
 
 __all__ = [
+    "CurvedModel",
     "GreyBox",
     "HammersteinWiener",
     "OutputError",

@@ -23,7 +23,7 @@ from priorid.pem.losses.base import Errors, Expansion, Horizon, Loss
 from priorid.pem.parameters import ParameterMap
 from priorid.pem.parametric import ParametricModel
 from priorid.pem.physical.base import PhysicalModel
-from priorid.pem.physical.stages import Affine, Sizes, Stage, in_series
+from priorid.pem.physical.stages import Affine, Continued, Sizes, Stage, in_series
 from priorid.pem.physical.starting import complete_stretches
 
 LONGEST_DELAY = 5_000
@@ -84,6 +84,17 @@ class DelayedModel(PhysicalModel):
         u, y, inputs = self.channels.u, self.channels.y, self.taps()[:, 0]
         entry = Affine.scaling(1 / u.std[inputs], -(u.mean / u.std)[inputs])
         return [entry, system, Affine.scaling(y.std, y.mean)]
+
+    def continued(self, stages: list[Stage]) -> list[Stage]:
+        """The ``stages`` of a nonlinear model, which go on along its ``continuations``."""
+        return [Continued(stages, self.continuations)] if self.continuations else stages
+
+    def continued_part(self) -> tuple[Indices, Indices]:
+        """All but the delays."""
+        size, past = self.state_size, self.state_size - self.hidden_size
+        taps = self.delay_line().places[past:, 1]
+        columns = np.append(np.arange(past, size), taps + self.hidden_size * (taps >= past))
+        return np.arange(past, size + len(self.outputs)), columns
 
     def free_step(self) -> Frame:
         return in_series([self.delay_line(), *self.stages])

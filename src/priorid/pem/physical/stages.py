@@ -81,11 +81,16 @@ class Hinges(NamedTuple):
     Each term bends the curve at b_k, over a width s_k. Few of them make a saturation, a dead zone
     or a smooth curve, and beyond the last the curve goes on straight. For each channel in turn,
     ``theta`` holds c and d, and then w, b and s of each bend.
+
+    Those are the stage's parameters, unless there are ``columns``. Then the weights alone are, each
+    the parameter in its entry of ``columns``, and c falls by its entry of ``levels`` as it grows.
     """
 
     sizes: Sizes
     bends: Indices  # (channels,)
     theta: Vector
+    columns: Indices = np.empty(0, dtype=np.int64)
+    levels: Vector = np.empty(0)
 
 
 class Continued(NamedTuple):
@@ -175,7 +180,7 @@ def _affine_step(frame: int, state: Vector, u: Vector, y: Vector, jacobian: Matr
 @step_routine
 def _hinges_step(frame: int, state: Vector, u: Vector, y: Vector, jacobian: Matrix) -> int:
     stage = unpack(frame, Hinges)
-    theta, first = stage.theta, 0
+    theta, first, bend = stage.theta, 0, 0
     jacobian.fill(0.0)
     for j in range(u.size):
         value, slope = theta[first] + theta[first + 1] * u[j], theta[first + 1]
@@ -187,12 +192,17 @@ def _hinges_step(frame: int, state: Vector, u: Vector, y: Vector, jacobian: Matr
             if jacobian.size and root > 0:
                 share = weight / root
                 slope += share * distance
-                jacobian[j, u.size + k] = root
-                jacobian[j, u.size + k + 1] = -share * distance
-                jacobian[j, u.size + k + 2] = share * width
+                if stage.columns.size:
+                    jacobian[j, u.size + stage.columns[bend]] = root - stage.levels[bend]
+                else:
+                    jacobian[j, u.size + k] = root
+                    jacobian[j, u.size + k + 1] = -share * distance
+                    jacobian[j, u.size + k + 2] = share * width
+            bend += 1
         y[j] = value
         if jacobian.size:
             jacobian[j, j] = slope
+        if jacobian.size and not stage.columns.size:
             jacobian[j, u.size + first] = 1.0
             jacobian[j, u.size + first + 1] = u[j]
         first = last

@@ -58,17 +58,24 @@ class HammersteinWiener(Structure[ChainModel]):
 
     def start(self, data: Data, channels: Channels) -> ChainModel:
         """Race the best linear model and some low-pass filters, with curves by least squares."""
+        return self._raced(data, channels, disturbed=False)
+
+    def other_starts(self, data: Data, channels: Channels) -> list[ChainModel]:
+        """Straight curves about a linear model that was fitted with a disturbance model."""
+        return [self._raced(data, channels, disturbed=True)]
+
+    def _raced(self, data: Data, channels: Channels, *, disturbed: bool) -> ChainModel:
         nk, data = delays(channels, self.nk), lively_part(data)
         rng = np.random.default_rng(self.seed)
         signals = aligned(data, channels, nk)
         u, y = signals.stacked()
-        linear = linear_fit(signals, self.order)
+        linear = linear_fit(signals, self.order, disturbed=disturbed)
         # An input with n levels shows no more than n - 2 bends.
         bends = [min(self.input_bends, max(np.unique(column).size - 2, 0)) for column in u.T]
         entry = Curves.straight(u, bends, rng)
         straight = Curves.straight(linear.outputs(u), [self.output_bends] * y.shape[1], rng)
         starts: list[list[tuple[Block, Vector]]] = [[entry, Filter.of(*linear), straight]]
-        if any(bends) or self.output_bends:
+        if (any(bends) or self.output_bends) and not disturbed:
             guesses = [
                 s
                 for f in low_passes(self.order, u, y, rng)

@@ -63,14 +63,15 @@ def aligned(data: Data, channels: Channels, nk: tuple[int, ...]) -> Data:
     return Data(us, ys)
 
 
-def linear_fit(data: Data, order: int) -> Transfer:
-    """A stable linear model of each output of aligned data."""
+def linear_fit(data: Data, order: int, *, disturbed: bool = False) -> Transfer:
+    """A stable linear model of each output of aligned data, with a disturbance model if asked."""
+    plain: dict[str, Any] = {} if disturbed else {"noise": None, "start": "free"}
     numerators, denominators = [], []
     for output in range(len(data.outputs)):
         us, ys = zip(*((part.u, part.y[:, output]) for part in data.experiments), strict=True)
         with progress.listening(None):
             model = StateSpace(order, nk=0).fit(
-                Data(list(us), list(ys)), max_iterations=_LINEAR_ITERATIONS
+                Data(list(us), list(ys)), max_iterations=_LINEAR_ITERATIONS, loss="squared", **plain
             )
         a, b, c, d, _ = model.matrices()
         paths = zip(b.T, d[0], strict=True)

@@ -129,15 +129,7 @@ class ChainModel(DelayedModel, kind="pem.physical.chain"):
         u, y = self.channels.u, self.channels.y
         own = [block.stage(self.theta[part]) for block, part in self._parts()]
         entry, last = Affine.scaling(1 / u.std, -u.mean / u.std), Affine.scaling(y.std, y.mean)
-        stages: list[Stage] = [entry, *own, last]
-        return [Continued(stages, self.continuations)] if self.continuations else stages
-
-    def continued_part(self) -> tuple[Indices, Indices]:
-        """All but the delays."""
-        size, past = self.state_size, self.state_size - self.hidden_size
-        taps = self.delay_line().places[past:, 1]
-        columns = np.append(np.arange(past, size), taps + self.hidden_size * (taps >= past))
-        return np.arange(past, size + len(self.outputs)), columns
+        return self.continued([entry, *own, last])
 
     def parameter_map(self) -> ParameterMap:
         names, rows, offsets, select = list[str](), [], [], np.eye(self.theta.size)

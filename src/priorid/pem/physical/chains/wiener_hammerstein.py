@@ -91,6 +91,19 @@ class WienerHammerstein(Structure[ChainModel]):
         # Its curve has taken away the distortion that blurred the linear fit's poles and zeros.
         return race([best, race(starts(_both_filters(best)), data)], data).with_spread_in(data)
 
+    def other_starts(self, data: Data, channels: Channels) -> list[ChainModel]:
+        """Divisions of a linear model that was fitted with a disturbance model, and no curve."""
+        nk, data = delays(channels, self.nk), lively_part(data)
+        signals, rng = aligned(data, channels, nk), np.random.default_rng(self.seed)
+        order, u = int(np.sum(self.order)), signals.stacked()[0]
+        roots = Roots.of(linear := linear_fit(signals, order, disturbed=True))
+        poles = order // 2 if np.ndim(self.order) == 0 else int(np.ravel(self.order)[0])
+        fits = (
+            self._curved(*pair, u, linear.outputs(u), rng)
+            for pair in roots.divisions(poles, rng)[:2]
+        )
+        return [ChainModel.of(channels, nk, parts).with_spread_in(data) for _, parts in fits]
+
     def _curved(
         self, first: Transfer, second: Transfer, u: Matrix, y: Matrix, rng: np.random.Generator
     ) -> tuple[float, list[tuple[Block, Vector]]]:

@@ -64,20 +64,11 @@ class ProcessModel(Structure[FittedProcess]):
     def start(self, data: Data, channels: Channels) -> FittedProcess:
         if not channels.inputs:
             raise DataError("The data has no inputs, and a process model needs some.")
-        longest = self.delay * longest_delay(data, self.max_delay)
-        data = lively_part(data, max(_SEARCHED_ROWS, int(4 * longest)))
-        starts = Grid(self._form(), data, channels, longest).starts(_STARTS_RACED)
-        models = [self._model(data, channels, paths, longest) for paths in starts]
-        return race(models, data).with_spread_in(data)
+        return self._searched(data, channels, whiten=False)
 
     def other_starts(self, data: Data, channels: Channels) -> list[FittedProcess]:
         """The search on prewhitened signals, which neither drift nor feedback misleads."""
-        longest = self.delay * longest_delay(data, self.max_delay)
-        data = lively_part(data, max(_SEARCHED_ROWS, int(4 * longest)))
-        white = prewhitened(data, channels)
-        starts = Grid(self._form(), white, channels, longest).starts(_STARTS_RACED)
-        found = race([self._model(white, channels, paths, longest) for paths in starts], white)
-        return [self._model(data, channels, found.paths, longest).with_spread_in(data)]
+        return [self._searched(data, channels, whiten=True)]
 
     def estimated(self, data: Data, priors: tuple[Prior, ...], options: Options) -> FittedProcess:
         if not priors and (together := moving_together(data, _INSEPARABLE)):
@@ -87,6 +78,20 @@ class ProcessModel(Structure[FittedProcess]):
                 "give what you know of one path as priors."
             )
         return super().estimated(data, priors, options)
+
+    def _searched(self, data: Data, channels: Channels, *, whiten: bool) -> FittedProcess:
+        longest, form = self.delay * longest_delay(data, self.max_delay), self._form()
+        data = lively_part(data, max(_SEARCHED_ROWS, int(4 * longest)))
+        searched = prewhitened(data, channels) if whiten else data
+        starts = Grid(form, searched, channels, longest).starts(_STARTS_RACED)
+        found = race(
+            [self._model(searched, channels, paths, longest) for paths in starts], searched
+        )
+        paths, lags = found.paths, np.isin(form.names, form.lags)
+        if whiten or (np.diff(paths[..., lags]) > 0).any():
+            paths[..., lags] = -np.sort(-paths[..., lags])
+            found = self._model(data, channels, paths, longest)
+        return found.with_spread_in(data)
 
     def _form(self) -> Form:
         return Form(self.poles, self.zero, self.delay, self.integrator, self.resonant)
