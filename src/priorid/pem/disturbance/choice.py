@@ -40,9 +40,9 @@ from priorid.pem.sandwich import expected_excess
 
 _SELECTION_VALUES, _SELECTION_STEPS = 10_000, 25
 _AGREEMENT = 6.0  # Times the excess of the free-run loss that chance would give.
-_TOO_SIMPLE = 0.2  # The share of the one-step errors that the inputs still explain.
+TOO_SIMPLE = 0.2  # The share of the one-step errors that the inputs still explain.
 _REJECTION = 0.05  # The chance of rejecting a start that was at rest.
-_FAILURES = (PrioridError, np.linalg.LinAlgError)
+FAILURES = (PrioridError, np.linalg.LinAlgError)
 
 
 def estimated(
@@ -76,37 +76,52 @@ def estimated(
 class Selection:
     """The choice of what ``options`` leave open, on a lively part of a long record."""
 
-    def __init__(self, data: Data, priors: tuple[Prior, ...], options: Options) -> None:
+    def __init__(self, data: Data, priors: tuple[Prior, ...], options: Options, values: int = _SELECTION_VALUES) -> None:
         self.data, self._priors, self._options = data, priors, options
         self._limit = fitting.iteration_limit(options.max_iterations)
         self._steps = min(self._limit, _SELECTION_STEPS)
-        self._has_step_test = options.start != "free" and any(map(is_step_test, data.experiments))
-        rows = _SELECTION_VALUES // len(data.outputs)
-        self._is_whole = len(data) <= 2 * rows or self._has_step_test
+        self.has_step_test = options.start != "free" and any(map(is_step_test, data.experiments))
+        rows = values // len(data.outputs)
+        self._is_whole = len(data) <= 2 * rows or self.has_step_test
         self._estimator = Estimator(data if self._is_whole else lively_part(data, rows), priors)
         self.controlled = controlled_inputs(data)
         self._weights: Vector = np.zeros(())
-        self._plain: ParametricModel | None = None
+        self.best_predictor: Estimate | None = None
+        """The estimate with the least BIC, even if it is not to be trusted."""
         self._failure: Exception | None = None
 
     def best(self, first: ParametricModel, others: Callable[[], Sequence[Any]]) -> Estimate:
         """The estimate with the least BIC, among those that can be trusted."""
         noise = self._options.noise
         best = plain = self._without_disturbance(first)
-        if isinstance(noise, Noise) or (noise and not (plain and _is_white(plain))):
+        if isinstance(noise, Noise) or (noise and not (plain and is_white(plain))):
             plants = [plain.model.plant] if plain else []
             plants += [first] * (bool(self.controlled) or not plain)
-            with suppress(*_FAILURES):
+            with suppress(*FAILURES):
                 plants += others()
             best = self._with_disturbance(plants, plain)
         if best is None:
             raise self._failure or DivergenceError("No model runs on the training data.")
         if (shorter := self._without_unknown_opening(best)) is not None:
-            self.__init__(shorter, self._priors, self._options)  # type: ignore[misc]
-            return self.best(best.model.plant, list)
+            self.data, self._estimator = shorter, Estimator(shorter, self._priors)
+            return self.best(best.model.plant, lambda: [best.model.plant])
         return self._with_loss(
-            self._with_start(best), is_too_simple=best is plain and not _is_white(best)
+            self._with_start(best), is_too_simple=best is plain and not is_white(best)
         )
+
+    def like(self, other: Estimate, plant: ParametricModel) -> Estimate | None:
+        """A fit of ``plant`` with the disturbance model's structure and the loss of the ``other``."""
+        estimator, start = self._estimator, self._options.start
+        with suppress(*FAILURES):
+            model = model_of(plant, "simulation")
+            if other.noise:
+                model = estimator.first_model(plant, other.noise, start)
+            found = self._fit(model, start, None)
+            if not other.is_robust:
+                return found
+            knee, weights = knee_for(found.residuals), self._weights
+            return estimator.fit(found.model, start, self._steps, knee, relative_weights=weights, near=found)
+        return None
 
     def finished(self, found: Estimate, bad_readings: tuple[str, ...]) -> Any:
         """The model of ``found``, fitted to the end on all the data."""
@@ -130,7 +145,7 @@ class Selection:
     def _without_disturbance(self, first: ParametricModel) -> Estimate | None:
         options, plant = self._options, first
         try:
-            if not self._has_step_test:  # This way leads through short runs, if the first diverges.
+            if not self.has_step_test:  # This way leads through short runs, if the first diverges.
                 wanted = options.noise in (None, "auto") and not self.controlled
                 data, limit = (
                     (self.data, self._limit) if wanted else (self._estimator.data, self._steps)
@@ -138,7 +153,7 @@ class Selection:
                 plant = fitting.descended(first, data, self._priors, options.horizon, limit)
             model = model_of(plant, options.horizon)
             found = self._estimator.fit(
-                model, options.start, self._limit if self._has_step_test else self._steps
+                model, options.start, self._limit if self.has_step_test else self._steps
             )
         except DivergenceError as error:
             self._failure = error
@@ -178,6 +193,7 @@ class Selection:
             if (grown := _least([best, *tried])) is best:
                 break
             best = grown
+        self.best_predictor = _least([plain, best])
         if best and plain and not (self.controlled or self._agrees(best, plain)):
             return plain
         return _least([plain, best])
@@ -192,7 +208,7 @@ class Selection:
         try:
             model = self._estimator.first_model(plant, noise, self._options.start)
             return self._fit(model, self._options.start, near, steps)
-        except _FAILURES as error:
+        except FAILURES as error:
             self._failure = self._failure or error
             return None
 
@@ -221,15 +237,15 @@ class Selection:
         excess = np.nansum(np.nanvar(residuals, axis=0) - np.nanvar(plain.residuals, axis=0))
         ratio = excess / expected_excess(plain.solution.local.loss, plain.problem.loss.rows)
         left = found.dependence
-        if left.share > _TOO_SIMPLE:
+        if left.share > TOO_SIMPLE:
             return bool(ratio <= 1)
         # Errors that owe nothing to the inputs are a disturbance's. One step cannot show that.
-        return bool(ratio <= _AGREEMENT or not (left.is_significant or self._has_step_test))
+        return bool(ratio <= _AGREEMENT or not (left.is_significant or self.has_step_test))
 
     def _with_start(self, found: Estimate) -> Estimate:
         """Rest, unless a likelihood ratio test rejects it."""
         if self._options.start == "auto" and self._is_whole and found.model.plant.has_hidden_state:
-            with suppress(*_FAILURES):
+            with suppress(*FAILURES):
                 steady = self._fit(found.model, "steady", near=found)
                 saved = found.freedom - steady.freedom
                 if saved > 0.5 and steady.deviance - found.deviance < chdtri(saved, _REJECTION):
@@ -250,7 +266,7 @@ class Selection:
     def _without_unknown_opening(self, found: Estimate) -> Data | None:
         """The data without the outputs that answer to inputs from before it, if their errors show."""
         rows = found.model.plant.dead_time + 1
-        if rows < 2 or self._options.start == "steady" or self._has_step_test:
+        if rows < 2 or self._options.start == "steady" or self.has_step_test:
             return None
         opening = np.concatenate([run[:rows] for run in found.runs]) ** 2
         later = np.concatenate([run[rows:] for run in found.runs]) ** 2
@@ -271,6 +287,6 @@ def _least(estimates: Sequence[Estimate | None]) -> Estimate | None:
     return min(filter(None, estimates), key=lambda estimate: estimate.bic, default=None)
 
 
-def _is_white(estimate: Estimate) -> bool:
+def is_white(estimate: Estimate) -> bool:
     fits = [Autoregression.of(errors) for errors in estimate.residuals.T]
     return all(not fit.order or fit.plain_variance < EXACT for fit in fits)

@@ -25,6 +25,7 @@ from priorid.pem.optimiser import Problem, Solution, minimise
 from priorid.pem.options import StartOption
 from priorid.pem.parametric import ParametricModel
 from priorid.pem.priors.base import Constraint, M, Penalty, Prior
+from priorid.pem.qp import row_space
 from priorid.pem.report import FitReport, Method
 from priorid.pem.weights import first_weights, minimise_with_open_weights
 from priorid.validation.residuals import Dependence, dependence
@@ -89,6 +90,7 @@ class Estimate:
         floor = _UNIDENTIFIED * (np.diag(cost) + np.diag(cost).mean()) + 1e-300
         own = np.trace(np.linalg.solve(cost + np.diag(floor), hessian))
         states = local.loss.states.freedom.sum() if local.loss.states else 0.0
+        own -= len(row_space(local.rows.jacobian[local.rows.equal]))
         return float(own + states + 2 * self.is_robust)
 
     @cached_property
