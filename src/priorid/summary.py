@@ -2,8 +2,8 @@
 
 import math
 import textwrap
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from html import escape
 from typing import TypeAlias
 
@@ -56,14 +56,27 @@ class Table:
         ]
 
 
+@dataclass(frozen=True)
+class Opening:
+    """What to read first: a table, findings in plain words, and that table as data."""
+
+    table: Table = Table("", (), ())
+    findings: tuple[str, ...] = ()
+    records: tuple[Mapping[str, object], ...] = ()
+
+
 @dataclass(frozen=True, repr=False)
 class Summary:
-    """A title, labelled facts, tables, and notes on what to be careful about."""
+    """A title, labelled facts, tables, and notes on what to be careful about.
+
+    That of a model has an ``opening``, which is worked out only when the summary is shown.
+    """
 
     title: str
     facts: Mapping[str, Cell] = field(default_factory=dict)
     tables: tuple[Table, ...] = ()
     notes: tuple[str, ...] = ()
+    opening: Callable[[], Opening] | None = field(default=None, compare=False)
 
     def extended(
         self,
@@ -74,13 +87,18 @@ class Summary:
     ) -> "Summary":
         """This summary with more in it."""
         merged = {**self.facts, **(facts or {})}
-        return Summary(title or self.title, merged, self.tables + tables, self.notes + notes)
+        tables, notes = self.tables + tables, self.notes + notes
+        return replace(self, title=title or self.title, facts=merged, tables=tables, notes=notes)
 
     def as_json(self) -> dict[str, object]:
         """The summary as data that ``json.dumps`` takes."""
         facts = {label: _finite(value) for label, value in self.facts.items()}
         tables = {table.title: table.records() for table in self.tables}
-        return {"title": self.title, "facts": facts, "tables": tables, "notes": self.notes}
+        first: dict[str, object] = {"title": self.title}
+        if self.opening:
+            opening = self.opening()
+            first |= {"responses": opening.records, "findings": opening.findings}
+        return first | {"facts": facts, "tables": tables, "notes": self.notes}
 
     def text(self, width: int | None = None) -> str:
         """The summary for a terminal, with facts and notes folded at ``width`` if it is given."""
@@ -100,7 +118,11 @@ class Summary:
         facts = [folded(f"  {_text(label):<{widest}}  ", v) for label, v in self.facts.items()]
         notes = "\n".join(folded("Note: ", note) for note in self.notes)
         tables = (str(table) for table in self.tables if table.rows)
-        return "\n\n".join(filter(None, ["\n".join([_text(self.title), *facts]), *tables, notes]))
+        opening = self.opening() if self.opening else Opening()
+        findings = "\n".join(folded("Finding: ", finding) for finding in opening.findings)
+        first = "\n\n".join(filter(None, [str(opening.table) * bool(opening.table.rows), findings]))
+        head = "\n".join([_text(self.title), *[f"\n{first}\n"] * bool(first), *facts])
+        return "\n\n".join(filter(None, [head.strip("\n"), *tables, notes]))
 
     def __repr__(self) -> str:
         return self.text()
@@ -111,8 +133,11 @@ class Summary:
             f'<td style="text-align:left">{_html(value)}</td></tr>'
             for label, value in self.facts.items()
         )
+        opening = self.opening() if self.opening else Opening()
         parts = [
             f"<h3>{_html(self.title)}</h3>" if self.title else "",
+            opening.table._repr_html_() if opening.table.rows else "",
+            *(f'<p class="finding">{_html(finding)}</p>' for finding in opening.findings),
             f'<table class="facts">{facts}</table>' if facts else "",
             *(table._repr_html_() for table in self.tables if table.rows),
             *(f'<p class="note">{_html(note)}</p>' for note in self.notes),

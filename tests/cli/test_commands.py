@@ -16,7 +16,10 @@ def test_fit_finds_the_plant_and_describe_repeats_it(priorid, log, fit):
     assert (fitted["inputs"], fitted["outputs"], fitted["dt"]) == (["valve", "heat"], ["level"], 2)
     assert fitted["tables"]["Scores"][0]["fit %"] == pytest.approx(100)
     assert priorid("describe plant.priorid --json").json["parameters"] == fitted["parameters"]
-    assert "level(t) = 0.8 level(t-1)" in priorid("describe plant.priorid").out
+    assert [path["gain"]["value"] for path in fitted["responses"]] == pytest.approx([2, -0.5])
+    assert priorid("describe plant.priorid --json").json["responses"] == fitted["responses"]
+    text = priorid("describe plant.priorid").out
+    assert text.index("settling time") < text.index("level(t) = 0.8 level(t-1)")
 
 
 @pytest.mark.parametrize("inputs", ["-u valve -u heat", "-u 'Valve, HEAT'", "-u 2,3"])

@@ -44,10 +44,13 @@ def test_the_page_is_complete_self_contained_and_keeps_names_as_text(plant, tmp_
         "The weight of a penalty",
         "Step response",
         "Frequency response",
+        "Poles",
         "Static response",
         "training",
         '"><b>',
     ]
+    assert page.text.index("settling time") < page.text.index("Scores")
+    assert "95% band" in page.pictures["Step response"]
     assert "<script>" in page.pictures["Static response"]
     for expected in "<script>(t-1)", "StaticGain(1.5) (1 indep", f"{model.score(test).fit[0]:.5g}":
         assert expected in page.text

@@ -111,9 +111,9 @@ def test_responses_of_a_linear_model_match_their_closed_forms(exact):
 
 
 def test_a_nonlinear_model_steps_up_and_down_differently(plant, figure):
-    model = pid.PolynomialNARX(1, 1).fit(plant(bend=0.1))
+    model = pid.PolynomialNARX(1, 1).fit(plant(bend=0.1, noise=1e-8))
     axes = plot.step(model, at=0, size=1, samples=100, ax=figure)[0, 0]
-    assert labels(axes) == ["step up", "step down"]
+    assert labels(axes) == ["step up", "step down", "95% band"]
     assert [line.get_ydata()[-1] for line in axes.lines[:2]] == pytest.approx([2.5, 1.5])
 
 
@@ -123,6 +123,32 @@ def test_an_integrator_ramps_and_has_no_static_curve(plant):
     np.testing.assert_allclose(ramp, 0.5 * np.arange(len(ramp)), atol=1e-9)
     with pytest.raises(pid.ConvergenceError, match="no steady state"):
         plot.static(model, ax=Figure())
+
+
+def test_bands_are_as_wide_as_the_scatter_of_fits_to_fresh_data(plant):
+    models = [pid.ARX(1, 1).fit(plant(noise=0.2, seed=seed)) for seed in range(60)]
+    gains = [model.linearize().gain.item() for model in models]
+    for axes, end in (
+        (plot.step(models[0], samples=80, ax=Figure())[0, 0], np.max),
+        (plot.frequency(models[0], ax=Figure())[0, 0], np.min),
+    ):
+        x, y = axes.collections[0].get_paths()[0].vertices.T
+        assert np.ptp(y[x == end(x)]) == pytest.approx(3.92 * np.std(gains), rel=0.3)
+
+    axes = plot.poles(models[0], ax=Figure())
+    assert axes.lines[0].get_xdata() == pytest.approx([models[0].parameters["y(t-1)"]])
+    scatter = np.std([model.parameters["y(t-1)"] for model in models])
+    assert axes.collections[0].get_offsets()[:, 0].std() == pytest.approx(scatter, rel=0.3)
+    assert plot.static(models[0], ax=Figure())[0, 0].collections
+    assert not plot.static(models[0], bands=False, ax=Figure())[0, 0].collections
+
+
+def test_a_band_without_an_end_fills_the_view(plant):
+    model = pid.ARX(1, 1).fit(plant(8, noise=2.0, seed=1))
+    assert model.step_info().behaviour == "may not settle"
+    axes = plot.static(model, ax=Figure())[0, 0]
+    y = axes.collections[0].get_paths()[0].vertices[:, 1]
+    assert (y.min(), y.max()) == axes.get_ylim() and np.isfinite(y).all()
 
 
 def test_several_channels_get_an_axes_each():

@@ -1,10 +1,12 @@
 """``priorid describe``."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from priorid.cli.console import Force, Json, Report, check_targets, show, showing_progress
 from priorid.products import PAGE
+from priorid.summary import Summary
 
 if TYPE_CHECKING:
     from priorid.model import Model
@@ -13,7 +15,7 @@ if TYPE_CHECKING:
 def describe(
     model: Path, /, *, report: Report = None, force: Force = False, json: Json = False
 ) -> None:
-    """Print a saved model: its equation or settings, its parameters and how it was fitted.
+    """Print a saved model: its gains and times, findings, equation, parameters and fit.
 
     An average is followed by each of its members.
 
@@ -36,7 +38,7 @@ def describe(
     if not json:
         for member in getattr(fitted, "members", ()):
             print()
-            show(member.summary(), json)
+            show(_plain(member), json)
 
 
 def numbers_of(model: "Model") -> dict[str, Any]:
@@ -49,5 +51,10 @@ def numbers_of(model: "Model") -> dict[str, Any]:
         "units": dict(model.channels.units),
         "dt": model.dt,
         "parameters": dict(getattr(model, "parameters", {})),
-        "members": [member.summary().as_json() | numbers_of(member) for member in members],
+        "members": [_plain(member).as_json() | numbers_of(member) for member in members],
     }
+
+
+def _plain(member: "Model") -> Summary:
+    """A member's summary. The gains and findings that count are those of the average."""
+    return replace(member.summary(), opening=None)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from priorid.arrays import Matrix, Vector, require_shape
+from priorid.arrays import Indices, Matrix, Vector, require_shape
 from priorid.checks import nonnegative
 from priorid.data.dataset import Data, require_data
 from priorid.errors import DataError
@@ -92,6 +92,12 @@ class Channels(Storable, kind="data.channels", version=2):
                 raise DataError(f"Channel {name!r} has no values: every row is missing.")
         units = {name: unit for name, unit in data.units.items() if name not in data.setpoints}
         return cls(data.inputs, data.outputs, data.dt, Scaling.of(u), Scaling.of(y), units)
+
+    def tapped(self, inputs: Indices) -> "Channels":
+        """These channels with a tap on each of ``inputs``, which may repeat, as the inputs."""
+        scaling = Scaling(*(values[inputs] for values in self.u.stored_fields().values()))
+        names = tuple(f"tap {number}" for number in range(inputs.size))
+        return Channels(names, self.outputs, None, scaling, self.y)
 
     def match(self, data: Data) -> Data:
         """``data`` with these channels in this order. Refuses another sample time."""

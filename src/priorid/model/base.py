@@ -4,12 +4,13 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from priorid.arrays import Matrix, Vector
+from priorid.arrays import IndexMatrix, Matrix, Vector
 from priorid.data import Channels, Data
 from priorid.data.signals import with_units
 from priorid.errors import ModelFileError, SettingError
@@ -24,7 +25,10 @@ from priorid.model.scores import Scores
 from priorid.model.steady import RestFinder
 from priorid.model.stepper import Stepper, as_sample
 from priorid.storage import Deferred, Storable, read_archive, write_archive
-from priorid.summary import Summary
+from priorid.summary import Opening, Summary
+
+if TYPE_CHECKING:
+    from priorid.model.step_info import StepInfo
 
 NO_DRAWS = (
     "This model has no record of its uncertainty. That comes from fit or identify, so fit it "
@@ -78,6 +82,21 @@ class Model(Storable, ABC):
     def has_finite_memory(self) -> bool:
         """Whether the last ``history`` measured samples fix the state exactly."""
         return False
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether the step is affine in the state and the input."""
+        return False
+
+    @property
+    def dead_times(self) -> Matrix | None:
+        """In samples, (outputs, inputs), if the model has them as parameters."""
+        return None
+
+    def without_delays(self) -> tuple["Model", IndexMatrix]:
+        """A model of this one's delayed inputs, and for each of those its input and its delay."""
+        inputs = np.arange(len(self.inputs))
+        return self, np.column_stack([inputs, 0 * inputs])
 
     @property
     def title(self) -> str:
@@ -197,6 +216,19 @@ class Model(Storable, ABC):
         """
         return operating.static_curve(self, u, input)
 
+    def step_info(self) -> "StepInfo":
+        """The gain, settling time and dead time of each path, with 95% intervals over the draws.
+
+        They hold for small steps from the inputs' training means. A printed model opens with them.
+        """
+        return self._step_info
+
+    @cached_property
+    def _step_info(self) -> "StepInfo":
+        from priorid.model.step_info import step_info
+
+        return step_info(self)
+
     def to_control(self) -> Any:
         """This model as a python-control nonlinear system, in the user's units."""
         from priorid.model.python_control import nonlinear_system
@@ -228,7 +260,12 @@ class Model(Storable, ABC):
         facts = {"inputs": u or "none", "outputs": y}
         if self.dt is not None:
             facts["sample time"] = f"{self.dt:g}"
-        return Summary(self.title, facts)
+        return Summary(self.title, facts, opening=self._opening)
+
+    def _opening(self) -> Opening:
+        from priorid.model.opening import opening
+
+        return opening(self)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file of JSON and arrays. A failure leaves any old file whole."""

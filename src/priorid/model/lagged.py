@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from priorid.arrays import Indices, Matrix, Tensor, Vector
+from priorid.arrays import IndexMatrix, Indices, Matrix, Tensor, Vector
 from priorid.checks import whole_number
 from priorid.compiled import (
     OK,
@@ -76,6 +76,12 @@ class LaggedModel(Model):
     def dynamics(self) -> Dynamics:
         return lag_dynamics(self.lags, self.predictor())
 
+    def without_delays(self) -> tuple[Model, IndexMatrix]:
+        terms = np.array(self.lags.terms[sum(self.lags.na) :], dtype=np.int64).reshape(-1, 2)
+        taps: IndexMatrix = np.subtract(terms, [len(self.outputs), 0], dtype=np.int64)
+        lags = Lags(self.lags.na, (1,) * len(taps), (0,) * len(taps))
+        return _Tapped(self.channels.tapped(taps[:, 0]), lags, self), taps
+
     def evaluate(self, phi: ArrayLike) -> Matrix:
         """f(phi) for each row of ``phi``, on all cores: (rows, outputs)."""
         return evaluate_rows(self.predictor, self._checked(phi), len(self.outputs))[0]
@@ -119,6 +125,16 @@ class LaggedModel(Model):
                 f"phi has shape {phi.shape}; expected rows of finite values of {self.regressors}."
             )
         return phi
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _Tapped(LaggedModel):
+    """The predictor of ``whole``, with each lag of an input as an input of its own."""
+
+    whole: LaggedModel
+
+    def predictor(self) -> Frame:
+        return self.whole.predictor()
 
 
 def lag_window(lags: Lags, u: Matrix, y: Matrix) -> Vector:

@@ -75,13 +75,17 @@ class RestFinder:
             )
         return found
 
+    def at(self, state: Vector, u: Vector) -> Linearization:
+        """The linearisation here, at rest or not."""
+        return Linearization.of(self._channels, self._dynamics.step, state, u)
+
     def near(self, state: Vector, u: Vector, goal: Goal | None = None) -> Linearization | None:
         """The rest that Newton's method finds from here, if it finds one."""
         y_std, u_std = self._channels.y.std, self._channels.u.std
         for _ in range(_NEWTON_STEPS):
             try:
                 with np.errstate(over="ignore", invalid="ignore"):
-                    point = Linearization.of(self._channels, self._dynamics.step, state, u)
+                    point = self.at(state, u)
                     move, input_move = _newton_step(point, goal)
                     effect = _effect(point, move)
             except (*RUN_FAILURES, np.linalg.LinAlgError):
@@ -93,7 +97,7 @@ class RestFinder:
             state, u = state + share * move, u + share * input_move
             settled = np.abs(input_move) <= _TOLERANCE * u_std + 1e-12 * np.abs(u)
             if settled.all() and (effect <= _TOLERANCE * y_std + 1e-12 * np.abs(point.y)).all():
-                rest = Linearization.of(self._channels, self._dynamics.step, state, u)
+                rest = self.at(state, u)
                 return None if self._has_run_away(rest) else rest
         return None
 

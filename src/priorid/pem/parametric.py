@@ -82,11 +82,6 @@ class ParametricModel(Model):
         return type(self).__name__.removesuffix("Model")
 
     @property
-    def is_linear(self) -> bool:
-        """Whether the step is affine in the state and the input."""
-        return False
-
-    @property
     def has_hidden_state(self) -> bool:
         """Whether initial states must be estimated, because no measurements fix them."""
         return not self.has_finite_memory

@@ -175,6 +175,12 @@ def _responses(assessment: Assessment) -> Iterator[Plot]:
     )
     yield Plot(
         "Responses",
+        "Poles",
+        f"For small signals, {at}. Those outside the circle are unstable.",
+        partial(plot.poles, model),
+    )
+    yield Plot(
+        "Responses",
         "Static response",
         "Where the outputs come to rest, over each input's range in the training data.",
         partial(plot.static, model),

@@ -45,8 +45,9 @@ def write_page(path: str | os.PathLike[str], assessment: Assessment) -> None:
     model, described = assessment.model, assessment.model.summary()
     scores = Summary("", tables=(assessment.scores(),), notes=assessment.notes())
     sections = {
+        "Findings": markup.summary(Summary("", opening=described.opening)),
         "Validation": markup.summary(scores),
-        "Model": markup.summary(replace(described, title="")) + _members(model),
+        "Model": markup.summary(replace(described, title="", opening=None)) + _members(model),
         "Choices": "",
         "Responses": "",
         "Data": "",
@@ -67,7 +68,6 @@ def _members(model: Model) -> str:
     parts: list[str] = []
     weights = model.weights.mean(axis=1)
     for weight, member in sorted(zip(weights, model.members, strict=True), key=lambda p: -p[0]):
-        described = member.summary()
-        content = markup.summary(replace(described, title=""))
-        parts.append(markup.folding(f"{described.title}, weight {weight:.3g}", content, not parts))
+        content = markup.summary(replace(member.summary(), title="", opening=None))
+        parts.append(markup.folding(f"{member.title}, weight {weight:.3g}", content, not parts))
     return "".join(parts)

@@ -174,6 +174,11 @@ class StateSpaceModel(HiddenStateModel, kind="pem.hidden.state_space"):
         nk = tuple(min(delay, 1) for delay in self.layout.nk)
         return replace(self, layout=replace(self.layout, nk=nk), continuations=())
 
+    def without_delays(self) -> tuple[Self, IndexMatrix]:
+        if self.continuations:  # They work on the waiting inputs too.
+            return self, super().without_delays()[1]
+        return self.undelayed, np.column_stack([np.arange(len(self.inputs)), self.layout.waits])
+
     def loss(self, data: Data, horizon: Horizon) -> Loss:
         return StateSpaceLoss(self, data, horizon)
 

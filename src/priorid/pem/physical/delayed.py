@@ -13,7 +13,7 @@ import numpy as np
 
 from priorid.arrays import IndexMatrix, Indices, Matrix, Vector
 from priorid.compiled import Frame
-from priorid.data import Channels, Data, Scaling
+from priorid.data import Data
 from priorid.data.step_tests import is_step_test
 from priorid.errors import DataError
 from priorid.model.levels import Levels
@@ -96,6 +96,9 @@ class DelayedModel(PhysicalModel):
         columns = np.append(np.arange(past, size), taps + self.hidden_size * (taps >= past))
         return np.arange(past, size + len(self.outputs)), columns
 
+    def without_delays(self) -> tuple[ParametricModel, IndexMatrix]:
+        return self.undelayed, self.taps()
+
     def free_step(self) -> Frame:
         return in_series([self.delay_line(), *self.stages])
 
@@ -147,11 +150,8 @@ class DelayedModel(PhysicalModel):
 
     @cached_property
     def undelayed(self) -> "_Undelayed":
-        inputs, channels = self.taps()[:, 0], self.channels
-        scaling = Scaling(*(values[inputs] for values in channels.u.stored_fields().values()))
-        names = tuple(f"tap {number}" for number in range(inputs.size))
         return _Undelayed(
-            Channels(names, self.outputs, None, scaling, channels.y),
+            self.channels.tapped(self.taps()[:, 0]),
             self,
             theta=self.theta,
             report=self.report,

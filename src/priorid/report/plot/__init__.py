@@ -7,7 +7,7 @@ list, or a dict by the names for the legend.
 
 from priorid.report.plot.correlations import residuals
 from priorid.report.plot.neighbours import weights
-from priorid.report.plot.responses import frequency, static, step
+from priorid.report.plot.responses import frequency, poles, static, step
 from priorid.report.plot.selection import penalty, ranking
 from priorid.report.plot.signals import compare, data, runs
 
@@ -16,6 +16,7 @@ __all__ = [
     "data",
     "frequency",
     "penalty",
+    "poles",
     "ranking",
     "residuals",
     "runs",

@@ -1,17 +1,24 @@
-"""How models answer each input: to a step, at each frequency, and at rest."""
+"""How models answer each input: to a step, at each frequency, by their poles, and at rest."""
+
+from collections.abc import Sized
 
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
+from matplotlib.patches import Circle, Patch
 from matplotlib.ticker import MultipleLocator
 
-from priorid.arrays import Matrix, Tensor, Vector
+from priorid.arrays import Vector
 from priorid.checks import whole_number
+from priorid.data.signals import with_units
 from priorid.errors import ConvergenceError, SettingError
-from priorid.model import Linearization, Model
+from priorid.model import Model
+from priorid.model import bands as banded
 from priorid.model.levels import Levels, as_level
-from priorid.model.steady import held
+from priorid.model.plausible import LEVEL, Band, Plausible
+from priorid.model.small_signal import ON_THE_CIRCLE, SmallSignal
+from priorid.model.step_info import SETTLED
 from priorid.report.plot.canvas import (
     GUIDE,
     MEASURED,
@@ -26,10 +33,11 @@ from priorid.report.plot.canvas import (
 )
 
 _STEP_IN_STDS = 0.5
-_SETTLED = 0.02
-_INTEGRATING = 1e-6  # The distance of a pole from 1.
-_SHORTEST, _LONGEST = 15, 5_000
+_SHORTEST, _LONGEST = 15, 10_000
 _FREQUENCIES = 300
+_SHADE = 0.18
+_ROOM = 1.0  # How far a band may stretch the view, in heights of the curves, to each side.
+_POLE_VIEW = 2.0
 
 
 def step(
@@ -38,6 +46,7 @@ def step(
     at: Levels | None = None,
     size: Levels | None = None,
     samples: int | None = None,
+    bands: bool = True,
     ax: Target = None,
 ) -> Panels:
     """The change in each output over the ``size`` of a step in each input: (outputs, inputs) axes.
@@ -45,32 +54,36 @@ def step(
     The full model runs from rest under the inputs ``at``, by default their training means. A step
     down is dashed, and shows only if the model is nonlinear. ``size`` defaults to half of each
     input's standard deviation, and ``samples`` to the time that the response takes to settle.
+    ``bands`` shades where 95% of the model's draws lie.
     """
     by_name, first = _with_inputs(models)
     default = _STEP_IN_STDS * first.channels.u.std
     sizes = as_level("size", {} if size is None else size, first.inputs, default)
     if not sizes.all():
         raise SettingError(f"size is {size!r}; expected steps that are not zero.")
-    points = [model.linearize(at) for model in by_name.values()]
-    duration = max(_settling(point) * (point.channels.dt or 1.0) for point in points)
-
     grid = panels(ax, len(first.outputs), len(first.inputs), sharex=True)
+    found, shading = _plausible(by_name, at, bands), _Shading()
+    duration = max(_duration(each) for each in found.values())
+
     entries: dict[str, Artist] = {}
     is_nonlinear = False
-    for number, ((name, model), point) in enumerate(zip(by_name.items(), points, strict=True)):
-        dt = model.dt or 1.0
+    for number, (name, each) in enumerate(found.items()):
+        dt = each.model.dt or 1.0
         length = round(duration / dt) if samples is None else whole_number("samples", samples, 2)
-        up, down = (_steps(model, point, sign * np.abs(sizes), length) for sign in (1, -1))
-        differs = np.abs(up - down).max(axis=0) > 1e-3 * np.abs(up).max(axis=0)
+        up = banded.step(each, np.abs(sizes), length)
+        down = up if each.model.is_linear else banded.step(each, -np.abs(sizes), length)
+        gaps, peaks = (np.fmax.reduce(np.abs(v)) for v in (up.value - down.value, up.value))
+        differs = gaps > 1e-3 * peaks
         is_nonlinear |= differs.any()
         for (j, i), axes in np.ndenumerate(grid):
-            times, color = dt * np.arange(length), f"C{number}"
-            entries[name] = axes.plot(times, up[:, j, i], color=color)[0]
+            times, color = np.arange(length, dtype=np.float64) * dt, f"C{number}"
+            entries[name] = axes.plot(times, up.value[:, j, i], color=color)[0]
+            shading.add(axes, times, Band(*(end[:, j, i] for end in up)), color)
             if differs[j, i]:
-                axes.plot(times, down[:, j, i], "--", color=color)
-    entries = entries if len(entries) > 1 else {}
+                axes.plot(times, down.value[:, j, i], "--", color=color)
+                shading.add(axes, times, Band(*(end[:, j, i] for end in down)), color)
+    entries, color = _several(entries), _key_color(entries)
     if is_nonlinear:
-        color = MEASURED if entries else "C0"
         entries["step up"] = Line2D([], [], color=color)
         entries["step down"] = Line2D([], [], color=color, linestyle="--")
     for axes in grid.flat:
@@ -81,44 +94,80 @@ def step(
     ]
     rows = [f"{name} per unit of input" for name in first.outputs]
     label_grid(grid, rows, columns, "samples after" if first.dt is None else "time after")
-    return _with_legend(grid, entries)
+    shading.make_room()
+    return _with_legend(grid, entries | shading.draw(color))
 
 
-def frequency(models: Several[Model], *, at: Levels | None = None, ax: Target = None) -> Panels:
+def frequency(
+    models: Several[Model], *, at: Levels | None = None, bands: bool = True, ax: Target = None
+) -> Panels:
     """Bode plots for small signals, at rest under the inputs ``at``: (2 outputs, inputs) axes.
 
     Each output has a row for the gain, in its units over the input's, and one for the phase.
+    ``bands`` shades where 95% of the model's draws lie.
     """
     by_name, first = _with_inputs(models)
-    points = [model.linearize(at) for model in by_name.values()]
-    lowest = min(_lowest_frequency(point) for point in points)
     grid = panels(ax, 2 * len(first.outputs), len(first.inputs), height=1.7, sharex=True)
+    found, shading = _plausible(by_name, at, bands), _Shading()
+    lowest = min(_lowest_angle(each.system) / (each.model.dt or 1.0) for each in found.values())
     entries: dict[str, Artist] = {}
-    for number, (name, point) in enumerate(zip(by_name, points, strict=True)):
-        dt = point.channels.dt or 1.0
+    for number, (name, each) in enumerate(found.items()):
+        dt, color = each.model.dt or 1.0, f"C{number}"
         # The grid alone could miss a sharp resonance. The Nyquist frequency itself is often a zero.
         even = np.geomspace(lowest, 0.99 * np.pi / dt, _FREQUENCIES)
-        w = np.union1d(even, np.clip(np.angle(point.poles) / dt, even[0], even[-1]))
-        responses = point.frequency_response(w)
-        for j, i in np.ndindex(responses.shape[1:]):
-            shown = np.abs(responses[:, j, i]) > 0
-            response, color = responses[shown, j, i], f"C{number}"
-            entries[name] = grid[2 * j, i].plot(w[shown], np.abs(response), color=color)[0]
-            # The phase starts between -225 and 135 degrees, so a negative gain is always at -180.
-            phase = np.degrees(np.unwrap(np.angle(response * np.exp(0.25j * np.pi)))) - 45
-            grid[2 * j + 1, i].plot(w[shown], phase, color=color)
-    for gain, phase in zip(grid[::2].flat, grid[1::2].flat, strict=True):
-        _bode_scales(gain, phase)
+        damped = each.system.poles[np.abs(np.abs(each.system.poles) - 1) > ON_THE_CIRCLE**2]
+        w = np.union1d(even, np.clip(np.angle(damped) / dt, even[0], even[-1]))
+        gain, phase = banded.frequency(each, w * dt)
+        for j, i in np.ndindex(gain.value.shape[1:]):
+            shown = gain.value[:, j, i] > 0
+            for axes, part in zip(grid[2 * j : 2 * j + 2, i], (gain, phase), strict=True):
+                own = Band(*(end[shown, j, i] for end in part))
+                entries[name] = axes.plot(w[shown], own.value, color=color)[0]
+                shading.add(axes, w[shown], own, color)
+    for gain_axes, phase_axes in zip(grid[::2].flat, grid[1::2].flat, strict=True):
+        _bode_scales(gain_axes, phase_axes)
     rows = [f"{name}: {part}" for name in first.outputs for part in ("gain", "phase, °")]
     unit = f"frequency (rad/{time_label(first.dt)})"
     label_grid(grid, rows, [f"of {name}" for name in first.inputs], unit)
-    return _with_legend(grid, entries if len(entries) > 1 else {})
+    shading.make_room()
+    return _with_legend(grid, _several(entries) | shading.draw(_key_color(entries)))
 
 
-def static(models: Several[Model], *, at: Levels | None = None, ax: Target = None) -> Panels:
+def poles(
+    models: Several[Model], *, at: Levels | None = None, bands: bool = True, ax: Target = None
+) -> Axes:
+    """The poles for small signals, at rest under the inputs ``at``, and the unit circle.
+
+    ``bands`` adds those of the model's draws as dots. The poles at zero that only make a delay are
+    left out.
+    """
+    grid = panels(ax, 1, height=3.0)
+    axes, reach, key = grid[0, 0], 1.0, dict[str, Artist]()
+    entries: dict[str, Artist] = {}
+    found = _plausible(named_models(models), at, bands)
+    for number, (name, each) in enumerate(found.items()):
+        (own, drawn), color = banded.poles(each), f"C{number}"
+        style = {"color": color, "markersize": 9, "markeredgewidth": 1.8, "zorder": 3}
+        entries[name] = axes.plot(own.real, own.imag, "x", **style)[0]
+        reach = max(
+            reach, np.abs(own).max(initial=0), min(np.abs(drawn).max(initial=0), _POLE_VIEW)
+        )
+        if drawn.size:
+            axes.scatter(drawn.real, drawn.imag, 12, color, alpha=_SHADE, lw=0, rasterized=True)
+            key["draws"] = Line2D([], [], color=_key_color(found), marker=".", ls="", alpha=0.5)
+    axes.add_patch(Circle((0, 0), 1, fill=False, color=GUIDE))
+    limits = -1.08 * reach, 1.08 * reach
+    axes.set(xlim=limits, ylim=limits, aspect="equal", xlabel="real", ylabel="imaginary")
+    return _with_legend(grid, _several(entries) | key)[0, 0]
+
+
+def static(
+    models: Several[Model], *, at: Levels | None = None, bands: bool = True, ax: Target = None
+) -> Panels:
     """The steady outputs as each input sweeps its training range: (outputs, inputs) axes.
 
-    The other inputs stay ``at`` their training means. An unstable rest is dotted.
+    The other inputs stay ``at`` their training means. An unstable rest is dotted. ``bands`` shades
+    where 95% of the model's draws lie.
     """
     by_name, first = _with_inputs(models)
     curves = {
@@ -132,18 +181,54 @@ def static(models: Several[Model], *, at: Levels | None = None, ax: Target = Non
             "integrating plant does."
         )
     grid = panels(ax, len(first.outputs), len(first.inputs), sharex="col", sharey="row")
+    found, shading = _plausible(by_name, at, bands), _Shading()
     entries: dict[str, Artist] = {}
     extras: dict[str, Artist] = {}
     for number, (name, own) in enumerate(curves.items()):
         label, color = name if rests[name] else f"{name}: no steady state", f"C{number}"
+        spreads = [banded.static(found[name], curve) for curve in own]
         for (j, i), axes in np.ndenumerate(grid):
             u, y = own[i].u[:, i], own[i].y[:, j]
             stable = np.where(own[i].is_stable, y, np.nan)
             entries[label] = axes.plot(u, stable, color=color)[0]
             if not np.array_equal(stable, y, equal_nan=True):
                 extras["unstable"] = axes.plot(u, y, ":", color=color)[0]
-    label_grid(grid, [f"steady {name}" for name in first.outputs], first.inputs)
-    return _with_legend(grid, (entries if len(entries) > 1 else {}) | extras)
+            shading.add(axes, u, Band(*(end[:, j] for end in spreads[i])), color)
+    outputs, inputs = (with_units(n, first.channels.units) for n in (first.outputs, first.inputs))
+    label_grid(grid, [f"steady {name}" for name in outputs], inputs)
+    shading.make_room()
+    return _with_legend(grid, _several(entries) | extras | shading.draw(_key_color(entries)))
+
+
+class _Shading:
+    """The bands of a plot. One that is very wide, or has no end, leaves the view by its edge."""
+
+    def __init__(self) -> None:
+        self._bands: list[tuple[Axes, Vector, Band, str]] = []
+
+    def add(self, axes: Axes, x: Vector, band: Band, color: str) -> None:
+        if (band.lower < band.upper).any():
+            self._bands.append((axes, x, band, color))
+
+    def make_room(self) -> None:
+        """Widen each view for its bands, but not until the curves are flat."""
+        views = {axes: np.array(axes.get_ylim()) for axes, *_ in self._bands}
+        for axes, _, band, _ in self._bands:
+            scale = axes.yaxis.get_transform()
+            view = scale.transform(views[axes])
+            outward = (view[1] - view[0]) * np.array([-1.0, 1.0])
+            reach = scale.transform(np.array([np.nanmin(band.lower), np.nanmax(band.upper)]))
+            wanted = np.clip(reach + 0.03 * outward, *view + _ROOM * outward)
+            low, high = scale.inverted().transform(wanted)
+            axes.set_ylim(min(low, axes.get_ylim()[0]), max(high, axes.get_ylim()[1]))
+
+    def draw(self, key_color: str) -> dict[str, Artist]:
+        """Shade the bands, and give their entry in a legend."""
+        for axes, x, band, color in self._bands:
+            lower, upper = np.clip(band[1:], *axes.get_ylim())
+            axes.fill_between(x, lower, upper, color=color, alpha=_SHADE, linewidth=0)
+        key = Patch(color=key_color, alpha=_SHADE, linewidth=0)
+        return {f"{LEVEL:.0%} band": key} if self._bands else {}
 
 
 def _with_inputs(models: Several[Model]) -> tuple[dict[str, Model], Model]:
@@ -154,38 +239,39 @@ def _with_inputs(models: Several[Model]) -> tuple[dict[str, Model], Model]:
     return by_name, first
 
 
-def _settling(point: Linearization) -> int:
-    """How many samples show the linear response settle, or show clearly that it does not."""
-    sizes = np.abs(point.poles)
-    slowest = sizes[np.abs(sizes - 1) > _INTEGRATING].max(initial=0.1)
-    span = min(int(8 / abs(np.log(slowest))) + len(point.A) + 1, _LONGEST)
-    if not point.is_stable:  # Show the lags beside an integrator, or growth by a factor of ten.
-        return max(span // (4 if slowest > 1 else 2), _SHORTEST)
-    response = point.step_response(span)
-    # Judged in standard deviations, so that a weak path cannot set the scale for all.
-    weight = point.channels.u.std / point.channels.y.std[:, None]
-    left = np.abs((response - response[-1]) * weight).max(axis=(1, 2))
-    moving = np.flatnonzero(left > _SETTLED * np.abs(response * weight).max())
-    return max(int(1.3 * moving.max(initial=0)), _SHORTEST)
+def _plausible(models: dict[str, Model], at: Levels | None, bands: bool) -> dict[str, Plausible]:
+    def level(model: Model) -> Vector:
+        return as_level("at", {} if at is None else at, model.inputs, model.channels.u.mean)
+
+    return {name: Plausible(model, level(model), drawn=bands) for name, model in models.items()}
 
 
-def _steps(model: Model, point: Linearization, sizes: Vector, samples: int) -> Tensor:
-    """(samples, outputs, inputs): the effect of a step in each input at row 0, over its size."""
-    past = held(model, point.u, point.y)
+def _duration(plausible: Plausible) -> float:
+    """How long shows the linear response settle, or shows clearly that it does not."""
+    channels, samples, moving = plausible.model.channels, float(_SHORTEST), []
+    for outputs, part in plausible.system.parts:
+        rates = np.abs(np.log(np.maximum(np.abs(part.poles), 0.1)))
+        if part.radius > 1 - ON_THE_CIRCLE:  # The lags beside an integrator, or sevenfold growth.
+            lag = 1 / rates[rates > ON_THE_CIRCLE].min(initial=1.0)
+            span = 2 / np.log(part.radius) if part.radius > 1 + ON_THE_CIRCLE else 4 * lag
+            samples = max(samples, span + 1.3 * part.taps[:, 1].max(initial=0))
+            continue
+        times, values = part.steps(part.lifetime())
+        # Judged in standard deviations, so that a weak path cannot set the scale for all.
+        values = values * channels.u.std / channels.y.std[outputs, None]
+        moving.append((times[:, None, None] + part.delays + 1, np.abs(values - values[-1]), values))
+    peak = max((np.abs(values).max() for *_, values in moving), default=0.0)
+    for times, left, values in moving:
+        is_open = (left > SETTLED * peak) | (np.abs(values) > SETTLED * peak) & (times == times[0])
+        samples = max(samples, 1.3 * np.max(times * is_open))
+    return min(samples, _LONGEST) * (channels.dt or 1.0)
 
-    def run(u: Vector) -> Matrix:
-        return model.forecast(past, np.tile(u, (samples, 1))).y
 
-    rest = run(point.u)
-    return np.dstack([run(point.u + move) - rest for move in np.diag(sizes)]) / sizes
-
-
-def _lowest_frequency(point: Linearization) -> float:
+def _lowest_angle(system: SmallSignal) -> float:
     """A decade below the slowest pole that is no integrator, and at least two below Nyquist."""
-    corners = np.abs(np.log(point.poles[point.poles != 0]))
-    return min(corners[corners > _INTEGRATING].min(initial=1.0) / 10, 0.03) / (
-        point.channels.dt or 1.0
-    )
+    corners = np.abs(np.log(system.poles[system.poles != 0]))
+    slowest = corners[corners > ON_THE_CIRCLE].min(initial=1.0)
+    return min(slowest / 10, 0.3 / max(system.taps[:, 1].max(initial=0), 10))
 
 
 def _bode_scales(gain: Axes, phase: Axes) -> None:
@@ -202,7 +288,17 @@ def _bode_scales(gain: Axes, phase: Axes) -> None:
         phase.set_ylim(phase.dataLim.y0 - degrees / 2, phase.dataLim.y1 + degrees / 2)
 
 
+def _several(entries: dict[str, Artist]) -> dict[str, Artist]:
+    """A lone model needs no entry in the legend."""
+    return entries if len(entries) > 1 else {}
+
+
+def _key_color(models: Sized) -> str:
+    """For a legend's entry that stands for all models."""
+    return MEASURED if len(models) > 1 else "C0"
+
+
 def _with_legend(grid: Panels, entries: dict[str, Artist]) -> Panels:
     if entries:
-        legend(grid[0, 0], entries, max(4 // grid.shape[1], 1))
+        legend(grid[0, 0], entries, max(3 // grid.shape[1], 1))
     return grid

@@ -68,6 +68,10 @@ class FittedProcess(DelayedModel, kind="pem.physical.process"):
         """The parameters within their limits: (outputs, inputs, names), scaled and in samples."""
         return np.clip((self.scale * self.theta)[self._entries], *self._path_limits().T)
 
+    @property
+    def dead_times(self) -> Matrix:
+        return self.paths[..., -1] * self.form.delay
+
     def taps(self) -> IndexMatrix:
         """Path by path, the one or two samples of its input that its dead time lies between."""
         delay = self.form.delay

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from priorid.arrays import IndexMatrix, Indices, Mask, require_shape
+from priorid.arrays import IndexMatrix, Indices, Mask, Matrix, require_shape
 from priorid.checks import whole_number
 from priorid.errors import SettingError
 from priorid.pem.parameters import ParameterMap, prefixes
@@ -80,6 +80,15 @@ class FittedTransfer(DelayedModel, kind="pem.physical.transfer"):
             roots = roots / (self.dt or 1.0) if isinstance(path, Continuous) else 1 + roots
             poles[self.outputs[path.output], self.inputs[path.input]] = roots
         return poles
+
+    @property
+    def dead_times(self) -> Matrix | None:
+        times = np.full((len(self.outputs), len(self.inputs)), np.nan)
+        for path, own in self._entries():
+            if not isinstance(path, Continuous):
+                return None
+            times[path.output, path.input] = path.dead_time(self.theta[own])
+        return times
 
     def taps(self) -> IndexMatrix:
         entries = self._entries()

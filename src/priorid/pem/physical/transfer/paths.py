@@ -226,9 +226,12 @@ class Continuous(Rational, kind="pem.physical.continuous_path"):
         is_fast = (np.abs(poles) < least) | ((poles.imag == 0) & (poles.real < 0))
         return np.log(np.where(is_fast, least, poles))
 
+    def dead_time(self, values: Vector) -> float:
+        """In samples."""
+        return float(self._dead_times(values[None])[0]) if self.has_delay else 0.0
+
     def delays(self, values: Vector) -> Indices:
-        whole = int(self._dead_times(values[None])[0] + ROUNDING) if self.has_delay else 0
-        return whole + np.arange(1 + self.has_delay)
+        return int(self.dead_time(values) + ROUNDING) + np.arange(1 + self.has_delay)
 
     def sampled(self, values: NDArray[Any]) -> NDArray[Any]:
         n = self.order
