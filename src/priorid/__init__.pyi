@@ -20,6 +20,7 @@ from .model import Model as Model
 from .model import Run as Run
 from .model import load as load
 from .model.average import Average as Average
+from .pem import ARMAX as ARMAX
 from .pem import ARX as ARX
 from .pem import FIR as FIR
 from .pem import BasisNARX as BasisNARX
@@ -50,6 +51,7 @@ from .pem import StoppedShortWarning as StoppedShortWarning
 from .pem import rank as rank
 from .pem.hidden import NonlinearStateSpace as NonlinearStateSpace
 from .pem.hidden import StateSpace as StateSpace
+from .pem.physical import BoxJenkins as BoxJenkins
 from .pem.physical import GreyBox as GreyBox
 from .pem.physical import HammersteinWiener as HammersteinWiener
 from .pem.physical import OutputError as OutputError

@@ -55,6 +55,10 @@ def test_held_out_and_test_data_are_scored_but_not_fitted(priorid, log, fit):
     [
         "dwo --na 1 --nb 1 --nk 1 --Q 0.01 --sigma 0.01 --anchor none",
         "process --no-delay",
+        "armax --na 1 --nb 1 --nc 2",
+        "output-error --nb 1 --nf 1,1",
+        "box-jenkins --nb 1 --nf 1 --nd 0",
+        "transfer-function --poles 1 --zeros 0 --max-delay 5",
         "state-space --order 1 --seed 3",
         "hammerstein-wiener --order 1 --input-bends 1 --output-bends 0 --max-iterations 10",
     ],
@@ -67,6 +71,23 @@ def test_models_are_fitted_saved_and_simulated_through_gaps(priorid, log, flags)
     result = priorid("simulate m log.csv -o out.csv --json").json
     assert result["restarts"] == 2 and result["tables"]["Scores"][0]["fit %"] > 95
     assert len(pd.read_csv("out.csv")) == 298
+
+
+@pytest.mark.parametrize(
+    ("flags", "method"),
+    [
+        ("process --noise none --loss robust --start steady", (None, "robust", "steady")),
+        ("arx --noise 2,1", (pid.Noise(2, 1, at="equation"), "squared", "free")),
+        (
+            "process --noise 1,0,integrated,input --loss squared --start free",
+            (pid.Noise(1, 0, True, "input"), "squared", "free"),
+        ),
+    ],
+)
+def test_the_disturbance_the_loss_and_the_start_can_be_given(priorid, log, flags, method):
+    assert priorid(f"fit log.csv -u valve,heat -y level -o m --model {flags}").code == 0
+    found = pid.load("m").report.method
+    assert (found.noise, found.loss, found.start) == method
 
 
 def test_the_default_is_a_search_that_honours_priors(priorid, log):

@@ -31,6 +31,8 @@ def imported_by(*arguments):
         ("{fit} log.csv --colour red", 2, "--colour"),
         ("{fit} log.csv --nk one", 2, "--nk is 'one'"),
         ("{fit} log.csv --Q 1", 2, "--Q is not a setting of --model arx"),
+        ("{fit} log.csv --nf 1", 2, "--nf is not a setting of --model arx"),
+        ("{fit} log.csv --noise red", 2, "--noise is 'red'; expected auto, none, or NC,ND"),
         ("{fit} log.csv --hold-out 30", 2, "--hold-out is 30"),
         ("{fit} log.csv --init -1", 2, "--init is -1"),
         ("{fit} log.csv -o nowhere/m", 2, "does not exist"),

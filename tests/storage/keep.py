@@ -51,6 +51,8 @@ MAKERS = {
         data, **_QUICK
     ),
     "process": lambda data: pid.ProcessModel().fit(data, **_QUICK),
+    "armax": lambda data: pid.ARMAX(1, 2, 1).fit(data, **_QUICK),
+    "box-jenkins": lambda data: pid.BoxJenkins(2, 1, 1, 1).fit(data, **_QUICK),
     "output-error": lambda data: pid.OutputError(2, 1).fit(data, **_QUICK),
     "transfer-function": lambda data: pid.TransferFunction(2, 1).fit(data, **_QUICK),
     "grey-box": lambda data: pid.GreyBox(_tank, {"level": 1.0}, {"gain": 1.0, "loss": 0.5}).fit(

@@ -99,6 +99,8 @@ class LagFlags:
         The number of past outputs. Give each output its own with a list, such as 2,3.
     nb
         The number of samples of each input, or a list.
+    nf
+        output-error, box-jenkins: the number of poles of each input, or a list.
     nk
         The delay of each input in samples, or a list.
     max_history
@@ -107,12 +109,14 @@ class LagFlags:
 
     na: tuple[str, ...] = ()
     nb: tuple[str, ...] = ()
+    nf: tuple[str, ...] = ()
     nk: tuple[str, ...] = ()
     max_history: int | None = None
 
-    def orders(self) -> "list[Orders | None]":
-        """na, nb and nk, with None for one that was left out."""
-        return [_orders(name, getattr(self, name)) for name in ("na", "nb", "nk")]
+    def orders(self) -> "dict[str, Orders]":
+        """Those of na, nb, nf and nk that were given."""
+        texts = given(self)
+        return {name: _orders(name, texts[name]) for name in texts if name != "max_history"}
 
 
 @Parameter(name="*")
@@ -135,7 +139,7 @@ class ModelFlags:
 
     def fit(self, data: "Data") -> "Model":
         """The model of ``data``. A flag that belongs to another kind is refused."""
-        na, nb, nk = self.lags.orders()
+        orders = self.lags.orders()
         if self.model == "auto":
             from priorid.search import identify
 
@@ -145,22 +149,22 @@ class ModelFlags:
         if self.model == "dwo":
             from priorid.dwo import DWO
 
-            self._accept(*vars(self.lags), *vars(self.dwo), "seed")
-            settings = self.dwo.settings()
-            return DWO(na, nb, nk, max_history=self.lags.max_history, **settings).fit(data)
-        self._accept("na", "nb", "nk", *vars(self.structure), *vars(self.priors))
-        return fit_structure(self.model, data, na, nb, nk, self.structure, self.priors)
+            self._accept("na", "nb", "nk", "max_history", *vars(self.dwo), "seed")
+            settings = self.dwo.settings() | orders
+            return DWO(max_history=self.lags.max_history, **settings).fit(data)
+        self._accept(*orders, *vars(self.structure), *vars(self.priors))
+        return fit_structure(self.model, data, orders, self.structure, self.priors)
 
     def _accept(self, *names: str) -> None:
         for group in (self.search, self.lags, self.structure, self.dwo, self.priors):
             require_among(self.model, given(group), names)
 
 
-def _orders(name: str, texts: tuple[str, ...]) -> "Orders | None":
+def _orders(name: str, texts: tuple[str, ...]) -> "Orders":
     try:
         orders = [int(part) for text in texts for part in text.split(",")]
     except ValueError:
         raise SettingError(
             f"--{name} is {','.join(texts)!r}; expected a whole number, or a list such as 2,3."
         ) from None
-    return orders[0] if len(orders) == 1 else orders or None
+    return orders[0] if len(orders) == 1 else orders

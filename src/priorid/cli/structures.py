@@ -1,5 +1,6 @@
 """The flags of the parametric structures and of the common priors."""
 
+import re
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -16,6 +17,10 @@ if TYPE_CHECKING:
 StructureName = Literal[
     "arx",
     "fir",
+    "armax",
+    "output-error",
+    "box-jenkins",
+    "transfer-function",
     "polynomial",
     "local-linear",
     "neural",
@@ -25,11 +30,15 @@ StructureName = Literal[
     "wiener-hammerstein",
     "process",
 ]
-_LAGS, _STATES = {"na": 2, "nb": 2}, {"order": 2}
+_LAGS, _RATIONAL, _STATES = {"na": 2, "nb": 2}, {"nb": 2, "nf": 2}, {"order": 2}
 # Each structure's public name, and the orders that it has no default for.
 _FAMILIES: dict[StructureName, tuple[str, dict[str, Any]]] = {
     "arx": ("ARX", _LAGS),
     "fir": ("FIR", {}),
+    "armax": ("ARMAX", _LAGS),
+    "output-error": ("OutputError", _RATIONAL),
+    "box-jenkins": ("BoxJenkins", _RATIONAL | {"nc": 1, "nd": 1}),
+    "transfer-function": ("TransferFunction", {"poles": 2}),
     "polynomial": ("PolynomialNARX", _LAGS),
     "local-linear": ("LocalLinear", _LAGS),
     "neural": ("NeuralNARX", _LAGS),
@@ -39,6 +48,7 @@ _FAMILIES: dict[StructureName, tuple[str, dict[str, Any]]] = {
     "wiener-hammerstein": ("WienerHammerstein", {}),
     "process": ("ProcessModel", {}),
 }
+_FIT_ARGUMENTS = ("horizon", "max_iterations", "noise", "loss", "start")
 _Signed = Annotated[tuple[str, ...], Parameter(allow_leading_hyphen=True)]
 
 
@@ -51,9 +61,23 @@ class StructureFlags:
     ----------
     horizon
         Fit the errors of runs of this many steps, or "simulation" for a free run. Default: 1
-        for the ARX and NARX models, and "simulation" for the others.
+        for the ARX and NARX models. The others are fitted with their disturbance model, or else
+        to a free run.
+    noise
+        The disturbance model: "auto" for the data's choice, "none", or NC,ND, the orders of C and
+        D. After those may come "integrated", and its place: "output", "input" or "equation". For
+        example 1,0,integrated,input. Default: that of the structure.
+    loss
+        "robust" discounts outliers and frozen readings. Default: "auto", the data's choice, where
+        that is the default of --noise, and else "squared".
+    start
+        Whether each log begins at rest, or from a state that is estimated. Default: "auto".
     max_iterations
         A bound on the optimiser's steps.
+    nc
+        armax, box-jenkins: the order of the noise's numerator C. Default: 1.
+    nd
+        box-jenkins: the order of the noise's denominator D. Default: 1.
     degree
         polynomial: the highest degree. Default: 2.
     terms
@@ -74,7 +98,10 @@ class StructureFlags:
     bends
         wiener-hammerstein: the bends in the curve. Default: 4.
     poles
-        process: the number of time constants, from 0 to 3. Default: 1.
+        process: the number of time constants, from 0 to 3. Default: 1. transfer-function: the
+        number of poles. Default: 2.
+    zeros
+        transfer-function: the number of zeros. Default: 0.
     zero
         process: add a zero.
     integrator
@@ -82,15 +109,20 @@ class StructureFlags:
     resonant
         process: make the first two poles a complex pair.
     no_delay
-        process: leave out the dead time.
+        process, transfer-function: leave out the dead time.
     max_delay
-        process: the longest dead time to consider.
+        process, transfer-function: the longest dead time to consider.
     seed
         The seed of the search and of random starting points. Default: 0.
     """
 
     horizon: int | Literal["simulation"] | None = None
+    noise: str | None = None
+    loss: Literal["auto", "squared", "robust"] | None = None
+    start: Literal["auto", "steady", "free"] | None = None
     max_iterations: int | None = None
+    nc: int | None = None
+    nd: int | None = None
     degree: int | None = None
     terms: int | None = None
     regimes: int | None = None
@@ -101,6 +133,7 @@ class StructureFlags:
     output_bends: int | None = None
     bends: int | None = None
     poles: int | None = None
+    zeros: int | None = None
     zero: bool = False
     integrator: bool = False
     resonant: bool = False
@@ -136,8 +169,8 @@ class PriorFlags:
     ridge
         The weight of a penalty on large parameters, or "auto" to let FPECR choose it.
     smooth
-        The weight of a penalty on roughness, or "auto": of the impulse response for arx and fir,
-        between regimes for local-linear, and else of the model's surface.
+        The weight of a penalty on roughness, or "auto": of the impulse response for arx, fir and
+        armax, between regimes for local-linear, and else of the model's surface.
     """
 
     stable: bool = False
@@ -179,6 +212,7 @@ class PriorFlags:
         smooth = {
             "arx": pem.SmoothImpulse,
             "fir": pem.SmoothImpulse,
+            "armax": pem.SmoothImpulse,
             "local-linear": pem.SmoothRegimes,
         }
         for penalty, weight in (
@@ -193,18 +227,17 @@ class PriorFlags:
 def fit_structure(
     model: StructureName,
     data: "Data",
-    na: "Orders | None",
-    nb: "Orders | None",
-    nk: "Orders | None",
+    orders: dict[str, "Orders"],
     flags: StructureFlags,
     knowledge: PriorFlags,
 ) -> "ParametricModel":
-    """Fit the structure that ``--model`` names. An order that is None takes its default."""
+    """Fit the structure that ``--model`` names. An order that is left out takes its default."""
     name, defaults = _FAMILIES[model]
     family = getattr(priorid, name)
-    orders = {name: n for name, n in {"na": na, "nb": nb, "nk": nk}.items() if n is not None}
     settings = defaults | orders | given(flags)
-    fitting = {name: settings.pop(name, None) for name in ("horizon", "max_iterations")}
+    fitting = {name: settings.pop(name) for name in _FIT_ARGUMENTS if name in settings}
+    if flags.noise is not None:
+        fitting["noise"] = _noise(flags.noise)
     known = {field.name for field in fields(family)}
     if "delay" in known:
         settings["delay"] = not settings.pop("no_delay", False)
@@ -228,6 +261,21 @@ def require_among(model: str, settings: Iterable[str], known: Container[str]) ->
             raise SettingError(
                 f"{flag} is not a setting of --model {model}. Leave it out, or name another model."
             )
+
+
+def _noise(text: str) -> Any:
+    from priorid.pem import Noise
+
+    if text in ("auto", "none"):
+        return None if text == "none" else text
+    form = r"(\d{1,9}),(\d{1,9})(,integrated)?(?:,(output|input|equation))?"
+    if not (found := re.fullmatch(form, text.replace(" ", ""))):
+        raise SettingError(
+            f"--noise is {text!r}; expected auto, none, or NC,ND[,integrated][,output|input|"
+            "equation], such as 2,1 or 1,0,integrated,input."
+        )
+    nc, nd, integrated, place = found.groups()
+    return Noise(int(nc), int(nd), bool(integrated), place)  # type: ignore[arg-type]
 
 
 def _path(text: str, data: "Data") -> tuple[str | None, str | None]:

@@ -16,13 +16,14 @@ from priorid.pem.priors.stable import Stable
 from priorid.pem.priors.steady_state import SteadyState
 from priorid.pem.ranking import Ranking, rank
 from priorid.pem.structure import Structure
-from priorid.pem.structures.arx import ARX, FIR
+from priorid.pem.structures.arx import ARMAX, ARX, FIR
 from priorid.pem.structures.basis import BasisNARX
 from priorid.pem.structures.local_linear import LocalLinear
 from priorid.pem.structures.neural import NeuralNARX
 from priorid.pem.structures.polynomial import PolynomialNARX
 
 __all__ = [
+    "ARMAX",
     "ARX",
     "FIR",
     "BasisNARX",

@@ -1,4 +1,4 @@
-"""Linear models: ARX and FIR."""
+"""Linear models: ARX, FIR and ARMAX."""
 
 from dataclasses import KW_ONLY, dataclass
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from priorid.data import Channels, Data, Orders
 from priorid.errors import SettingError
+from priorid.pem.disturbance.noise import Noise
 from priorid.pem.priors.base import check_switches
 from priorid.pem.structures.narx import NarxModel, NarxStructure, every_feature
 
@@ -21,6 +22,15 @@ class ArxModel(NarxModel, kind="pem.arx"):
     @property
     def is_linear(self) -> bool:
         return True
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ArmaxModel(ArxModel, kind="pem.armax"):
+    """An ARX plant, whose ``disturbance`` is a moving average in its equation."""
+
+    @property
+    def title(self) -> str:
+        return "ARMAX"
 
 
 @dataclass(frozen=True)
@@ -57,3 +67,35 @@ class FIR(ARX):
                 f"na is {self.na!r}, but an FIR model has no past outputs. Write FIR(nb=..., "
                 "nk=...), or use ARX."
             )
+
+
+@dataclass(frozen=True)
+class _ArmaxOrders:
+    """As the last base of a dataclass, this puts nc before nk."""
+
+    na: Orders
+    nb: Orders | None = None
+    nc: int = 1
+
+
+@dataclass(frozen=True)
+class ARMAX(ARX, _ArmaxOrders):
+    """An :class:`ARX` model whose equation has the error e(t) + c_1 e(t-1) + .. + c_nc e(t-nc).
+
+    The noise shares the plant's poles, so the plant may be integrating or unstable, and under
+    feedback. ``model.disturbance.C`` has the coefficients of each output.
+
+    References
+    ----------
+    L. Ljung, System Identification: Theory for the User, 2nd ed., 1999, section 4.2.
+    """
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.default_noise()
+
+    def default_noise(self) -> Noise:
+        return Noise(self.nc, 0, at="equation")
+
+    def start(self, data: Data, channels: Channels) -> ArmaxModel:
+        return ArmaxModel(**super().start(data, channels).stored_fields())

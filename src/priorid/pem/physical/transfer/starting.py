@@ -29,8 +29,9 @@ _FIRST_STEPS, _MOST_STEPS = 2, 20
 _SCALE_RATIO = 6.0
 _SHRINKAGE = 1e-13
 # Unstable poles must lower the cost by this many times the errors' variance. The errors of a free
-# run are not white, so there they must halve it.
-_EVIDENCE = 30.0
+# run are not white, and an initial state can cancel the growth, so there they must lower it
+# by this factor.
+_EVIDENCE, _FREE_RUN_FACTOR = 30.0, 10.0
 
 
 class Guess(NamedTuple):
@@ -55,6 +56,7 @@ class Estimate(NamedTuple):
 
 
 class _Iterate(NamedTuple):
+    is_kept_stable: bool
     poles: list[Roots]  # Of each path, less 1.
     delays: list[int]
     whitening: Vector  # L
@@ -62,7 +64,6 @@ class _Iterate(NamedTuple):
     best: Estimate = Estimate(np.inf, [], [])
     last_cost: float = np.inf
     has_settled: bool = False
-    is_kept_stable: bool = False
 
 
 class SteiglitzMcBride:
@@ -75,34 +76,29 @@ class SteiglitzMcBride:
         self._record = Record(data, channels, paths[0].output, room)
 
     def estimate(self) -> Estimate:
-        """Iterate from poles at several time scales, and drop the worse half now and then.
+        """The best paths found. Their poles are stable unless the data clearly says otherwise.
 
-        The poles are stable unless the data clearly says otherwise. A pole that is not needed
-        ends up anywhere, next to a zero.
+        A pole that is not needed ends up anywhere, next to a zero.
         """
-        iterates, steps = self._first_iterates(), _FIRST_STEPS
+        if (found := self._race(is_kept_stable=False)).radius <= 1:
+            return found
+        stable = self._race(is_kept_stable=True)
+        factor = 1 + _EVIDENCE / self._record.measured.sum() if self._lags else _FREE_RUN_FACTOR
+        return found if stable.cost > factor * found.cost else stable
+
+    def _race(self, is_kept_stable: bool) -> Estimate:
+        """Iterate from poles at several time scales, and drop the worse half now and then."""
+        delays = [path.delay_range[0] for path in self._paths]
+        count = 1 + max(int(np.log(self._record.longest / 4) / np.log(_SCALE_RATIO)), 0)
+        rates = _SCALE_RATIO ** -np.arange(count if any(p.order for p in self._paths) else 1)
+        poles = [[np.full(path.order, -rate, complex) for path in self._paths] for rate in rates]
+        whitening, steps = self._long_arx(delays), _FIRST_STEPS
+        iterates = [_Iterate(is_kept_stable, own, delays, whitening) for own in poles]
         while len(iterates) > 1:
             iterates = [self._after(steps, it) for it in progress.track("Trying starts", iterates)]
             iterates = sorted(iterates, key=lambda it: it.best.cost)[: len(iterates) // 2]
             steps += 1
-        last = self._after(_MOST_STEPS, iterates[0])
-        if (found := last.best).radius <= 1:
-            return found
-        poles, delays = list(map(reflected, found.poles)), [guess.delay for guess in found.guesses]
-        first = _Iterate(poles, delays, last.whitening, last.shares, is_kept_stable=True)
-        stable = self._after(_MOST_STEPS, first).best
-        margin = _EVIDENCE / self._record.measured.sum() if self._lags else 1.0
-        return found if stable.cost > (1 + margin) * found.cost else stable
-
-    def _first_iterates(self) -> list[_Iterate]:
-        delays = [path.delay_range[0] for path in self._paths]
-        count = 1 + max(int(np.log(self._record.longest / 4) / np.log(_SCALE_RATIO)), 0)
-        rates = _SCALE_RATIO ** -np.arange(count if any(p.order for p in self._paths) else 1)
-        whitening = self._long_arx(delays)
-        return [
-            _Iterate([np.full(p.order, -rate, complex) for p in self._paths], delays, whitening)
-            for rate in rates
-        ]
+        return self._after(_MOST_STEPS, iterates[0]).best
 
     def _long_arx(self, delays: list[int]) -> Vector:
         """The polynomial A."""

@@ -11,6 +11,7 @@ from priorid.checks import at_most, nonnegative
 from priorid.data import Channels, Data, Orders
 from priorid.data.lags import per_channel
 from priorid.errors import DataError, SettingError
+from priorid.pem.disturbance.noise import Noise
 from priorid.pem.losses.base import Horizon
 from priorid.pem.physical.dead_time import first_dead_time, longest_delay
 from priorid.pem.physical.starting import lively_part
@@ -50,7 +51,12 @@ class _Transfer(Structure[FittedTransfer]):
             )
         forms = [self._paths(data, output) for output in range(len(channels.outputs))]
         reach = max(path.delay_range[1] for path in forms[0])
-        radius = 1 + _GROWTH / max(map(len, data.experiments))
+        if (rows := max(map(len, data.experiments))) <= reach and isinstance(forms[0][0], Discrete):
+            raise DataError(
+                f"Too few rows: nk is {reach:,}, and the longest experiment has {rows:,} samples. "
+                "Use more data or a shorter delay."
+            )
+        radius = 1 + _GROWTH / rows
         data = lively_part(data, max(_SEARCHED_ROWS, 4 * reach))
         estimates = [SteiglitzMcBride(own, data, channels, whiten).estimate() for own in forms]
         guesses = [guess for estimate in estimates for guess in estimate.guesses]
@@ -134,6 +140,58 @@ class OutputError(_Transfer):
 
     def _paths(self, data: Data, output: int) -> list[Path]:
         return _discrete_paths(data, output, self.nb, self.nf, self.nk)
+
+    def default_noise(self) -> None:
+        return None
+
+
+@dataclass(frozen=True)
+class BoxJenkins(_Transfer):
+    """y = B(q) / F(q) u + C(q) / D(q) e: an :class:`OutputError` model with coloured noise.
+
+    The fit minimises one-step prediction errors. That is consistent under feedback too, if C / D
+    can express the noise. The plant must not be unstable, since the predictor runs it free.
+    ``model.disturbance`` has the monic C and D of each output.
+
+    Parameters
+    ----------
+    nb, nf, nk
+        As for :class:`OutputError`.
+    nc, nd
+        The orders of C and D.
+
+    References
+    ----------
+    L. Ljung, System Identification: Theory for the User, 2nd ed., 1999, section 4.2.
+    """
+
+    nb: Orders
+    nc: int
+    nd: int
+    nf: Orders
+    nk: Orders = 1
+
+    def __post_init__(self) -> None:
+        self.default_noise()
+
+    def _paths(self, data: Data, output: int) -> list[Path]:
+        return _discrete_paths(data, output, self.nb, self.nf, self.nk)
+
+    def default_noise(self) -> Noise:
+        return Noise(self.nc, self.nd, at="output")
+
+    def start(self, data: Data, channels: Channels) -> FittedTransfer:
+        model = self._estimated(data, channels, whiten=True)
+        if model.radius is None:
+            largest = max(np.abs(poles).max(initial=0.0) for poles in model.poles.values())
+            raise DataError(
+                f"The data shows an unstable plant, with a pole of modulus {largest:.4g}, and a "
+                "Box-Jenkins model needs a stable one. Use TransferFunction or ARMAX."
+            )
+        return model
+
+    def other_starts(self, data: Data, channels: Channels) -> list[FittedTransfer]:
+        return []
 
 
 @dataclass(frozen=True)
