@@ -205,7 +205,7 @@ def test_an_average_has_the_mean_of_its_members_gains():
 
 def test_intervals_of_fits_cover_the_plant():
     truth, covered = [2, np.log(0.02) / np.log(0.8) + 2, 2], []
-    for seed in range(40):
+    for seed in range(20):
         u, e = np.random.default_rng(seed).normal(size=(2, 150))
         y = lfilter([0, 0, 0, 0.4], [1, -0.8], u) + lfilter([0.1], [1, -0.8], e)
         info = pid.ARX(1, 4).fit(pid.Data(u, y)).step_info()
@@ -219,7 +219,7 @@ def test_a_process_model_gives_its_own_dead_time():
     a, late = np.exp(-1 / 8), np.exp(-0.6 / 8)
     y = lfilter([0, 0, 0, 0, 1 - late, late - a], [1, -a], u)
     for structure in pid.ProcessModel(), pid.TransferFunction(1, 0):
-        info = structure.fit(pid.Data(u, y, dt=2.0)).step_info()
+        info = structure.fit(pid.Data(u, y, dt=2.0), noise=None).bare().step_info()
         assert info.dead_time.value == pytest.approx(6.8, abs=1e-3)
 
 

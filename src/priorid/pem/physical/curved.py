@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from priorid.arrays import IndexMatrix, Indices, Mask, Vector, require_shape
+from priorid.arrays import IndexMatrix, Indices, Mask, Matrix, Vector, require_shape
 from priorid.checks import at_most
 from priorid.data import Scaling
 from priorid.errors import SettingError
@@ -75,6 +75,10 @@ class CurvedModel(DelayedModel, kind="pem.physical.curved"):
     @property
     def penalised(self) -> Mask:
         return ~np.isin(np.arange(self.theta.size), np.arange(self.theta.size)[self._own])
+
+    @property
+    def dead_times(self) -> Matrix | None:
+        return self.dynamic_part.dead_times
 
     def taps(self) -> IndexMatrix:
         return self.dynamic_part.taps()
