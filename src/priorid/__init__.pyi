@@ -4,6 +4,7 @@ from .control.export import to_c as to_c
 from .control.export import to_casadi as to_casadi
 from .control.export import to_fmu as to_fmu
 from .control.importing import from_control as from_control
+from .control.tuning import tune_pid as tune_pid
 from .data import Data as Data
 from .data.diagnosis import diagnose as diagnose
 from .data.reading import read as read

@@ -95,6 +95,7 @@ def test_no_command_overwrites_a_file_that_it_uses(priorid, model, fit, line):
         ("export plant.priorid -o mine.casadi", "jhpnnagiieahaaaa"),
         ("export plant.priorid -o mine.mat", "MATLAB 5.0 MAT-file"),
         ("export plant.priorid -o mine.fmu", "PK"),
+        ("tune plant.priorid --draws 0 --report index.html", "<!doctype html>"),
         ("describe plant.priorid --report index.html", "<!doctype html><body>Mine</body>"),
     ],
 )

@@ -19,6 +19,7 @@ from priorid.cli.export import export
 from priorid.cli.fit import fit
 from priorid.cli.inspect import inspect
 from priorid.cli.simulate import simulate
+from priorid.cli.tune import tune
 from priorid.errors import PrioridError, SettingError
 from priorid.summary import printable
 
@@ -31,7 +32,7 @@ app = App(
     help_format="plaintext",
     version=lambda: version("priorid"),
 )
-_COMMANDS: list[Callable[..., None]] = [demo, inspect, fit, simulate, describe, export]
+_COMMANDS: list[Callable[..., None]] = [demo, inspect, fit, simulate, describe, tune, export]
 for _place, _command in enumerate(_COMMANDS):
     app.command(_command, sort_key=_place)
 

@@ -6,6 +6,7 @@ list, or a dict by the names for the legend.
 """
 
 from priorid.report.plot.correlations import residuals
+from priorid.report.plot.loops import tuning
 from priorid.report.plot.neighbours import weights
 from priorid.report.plot.responses import frequency, poles, static, step
 from priorid.report.plot.selection import penalty, ranking
@@ -22,5 +23,6 @@ __all__ = [
     "runs",
     "static",
     "step",
+    "tuning",
     "weights",
 ]
