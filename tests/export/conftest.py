@@ -17,6 +17,10 @@ def fitted(structure, data, *priors):
     return structure.fit(data, priors, max_iterations=5), data
 
 
+def disturbed(structure, data, *noise):
+    return structure.fit(data, noise=pid.Noise(*noise), max_iterations=5), data
+
+
 def averaged(names, weights, tolerance):
     members = [family(name)[0] for name in names]
     return pid.Average.of(members, weights, tolerance), ONE
@@ -61,6 +65,11 @@ FAMILIES = {
     "rising tanh": lambda: fitted(pid.NonlinearStateSpace(1, 3, units=2), ONE, RISING),
     "rising chain": lambda: fitted(pid.HammersteinWiener(1, 2, output_bends=1), ONE, RISING),
     "rising grey box": lambda: fitted(pid.GreyBox(drains, **TANK, substeps=5), ONE, RISING),
+    "drift": lambda: disturbed(pid.ProcessModel(max_delay=4), TWO, 1, 1, True, "output"),
+    "load": lambda: disturbed(pid.StateSpace(2, nk=[1, 3]), TWO, 0, 1, True, "input"),
+    "armax": lambda: disturbed(pid.ARX([2, 0], 1, 1), TWO, 2, 0, False, "equation"),
+    "process load": lambda: disturbed(pid.ProcessModel(max_delay=4), ONE, 0, 0, True, "input"),
+    "disturbed average": lambda: averaged(["process load", "fir"], [2, 1], np.inf),
     "average": lambda: averaged(["fir", "tanh", "grey box"], [1, 2, 0], np.inf),
     "robust average": lambda: averaged(["fir", "static", "basis", "tanh"], [2, 1, 3, 1], 0.1),
 }

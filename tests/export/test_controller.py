@@ -67,6 +67,19 @@ def test_a_nonlinear_loop_with_preview_manual_mode_and_bad_readings(tmp_path):
     assert controller.step(y, [0, 60], 2.0) == 0.7
 
 
+@pytest.mark.parametrize("family", ["process load", "disturbed average"])
+def test_it_carries_the_disturbance_model(named, family, tmp_path):
+    model = named(family)[0]
+    mpc, plant = pid.MPC(model, 10), model.stepper(u=2.0)
+    controller, y = compiled(mpc, tmp_path), plant.step(2.0)
+    mpc.reset(u=2.0)
+    controller.reset(2.0, y)
+    for setpoint in y + SETPOINTS[::2]:
+        u = mpc.step(y, setpoint)
+        assert controller.step(y, setpoint, applied=None) == pytest.approx(u, abs=0.01)
+        y = plant.step(u + 0.2)
+
+
 @pytest.mark.skipif(not shutil.which("arm-none-eabi-gcc"), reason="there is no cross-compiler")
 def test_it_links_for_a_cortex_m4_with_no_heap(tmp_path):
     mpc = pid.MPC(linear_model("oscillating"), 20, u_min=-1, u_max=1)

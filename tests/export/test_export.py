@@ -43,7 +43,7 @@ class Compiled:
         subprocess.run(command, cwd=folder, check=True)
         self.library, self.name = ctypes.CDLL(str(folder / "model.so")), name
         self.state, self.y = (
-            np.empty(model.state_size, precision),
+            np.empty(model.innovation_form().state_size, precision),
             np.empty(len(model.outputs), precision),
         )
         self.call("reset")
@@ -78,6 +78,10 @@ def test_compiled_c_simulates_and_predicts_as_the_model_does(case, tmp_path, pre
     free = model.simulate(data, INIT).y[INIT:]
     assert_allclose(scaled(plant.run(data.u[INIT:])), scaled(free), atol=error)
     plant.call("reset")
+    if (form := model.innovation_form()) is not model:
+        (tmp_path / "form").mkdir()
+        state = form.initial_state(data[:INIT])
+        plant = Compiled(tmp_path / "form", model, state=state, precision=precision)
     ahead = model.predict(data, 1, INIT).y[INIT:]
     assert_allclose(scaled(plant.run(data.u[INIT:], data.y[INIT:])), scaled(ahead), atol=error)
 

@@ -151,15 +151,15 @@ class MPC:
             "input_target": input_target,
             "input_weight": input_weight,
         }
-        channels, self._predictor = model.channels, model
+        channels, form = model.channels, model.innovation_form()
         settings = Settings.of(given, channels, manipulated)
         settings.require_switchable(self._switched, inputs)
 
-        points = probe_points(model)
-        natural = horizons(model, points, manipulated)
+        points = probe_points(form)
+        natural = horizons(form, points, manipulated)
         horizon, moves = lengths(horizon, control_horizon, natural, len(inputs), len(model.outputs))
         self._traits = traits = probe(
-            model, points, manipulated, settings.error_weights > 0, horizon
+            form, points, manipulated, settings.error_weights > 0, horizon
         )
         first_move = int(traits.dead_time == 0 if feedthrough is None else feedthrough)
         terminal = Terminal.of(settings, traits, manipulated, first_move)
@@ -180,9 +180,10 @@ class MPC:
             has_feedthrough=bool(first_move),
         )
 
+        self._form = form
         self._learning = Learning(model, learn_window) if learn else None
         extras = settings.error_bound_weights.size
-        steps = steps_of(model, self._learning, extras, traits.scale, horizon)
+        steps = steps_of(form, self._learning, extras, traits.scale, horizon)
         self._observer = observer = Observer.of(steps, channels.y, traits, speed, extras)
         self._future = Prediction.of(
             observer, manipulated, channels.u.std, first_move, horizon, needed
@@ -429,7 +430,8 @@ class MPC:
             return False
         bounds = Bounds(future.u_limits.low[0], future.u_limits.high[0])
         wanted = self._controller.wanted
-        return can_hold(self.model, observer.state, observer.u, future.manipulated, wanted, bounds)
+        state = self.model.plant_state(observer.state)
+        return can_hold(self.model, state, observer.u, future.manipulated, wanted, bounds)
 
     def _guess_input(self) -> None:
         """Take the input to be the one at which the model would rest at the measurement."""
@@ -440,10 +442,10 @@ class MPC:
 
     def _follow(self, recent: Data, u: Vector) -> None:
         """Put the observer and the terminal cost at the end of ``recent``."""
-        follow(self.model, self._observer, recent)
+        follow(self._form, self._observer, recent)
         jacobian = self._traits.jacobian
         with suppress(Exception):  # The step then fails too, and says why.
-            jacobian = self.model.step_with_jacobian(self._observer.state, u)[2]
+            jacobian = self._form.step_with_jacobian(self._observer.state, u)[2]
         self._controller.terminal.restart(jacobian)
 
     def _start_at_rest(self) -> None:

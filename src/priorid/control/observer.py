@@ -5,6 +5,10 @@ along the model's own correction (its innovation gain, or the newest output of a
 the state needs no units. The filter's errors and corrections are then averaged, and predictions
 assume that both persist. At rest, the prediction is therefore the measurement, whatever the model
 error or load: that is what removes offset, on integrating and unstable plants too.
+
+A fitted disturbance model says what the noise is: it all enters along the model's own correction,
+and the filter is then the model's own predictor. The averaging is slower, by as much as that
+predictor follows a load itself.
 """
 
 from typing import NamedTuple
@@ -21,6 +25,8 @@ from priorid.model.machine import copy
 
 # Errors are averaged over this many samples and this share of the dead time, at observer_speed=1.
 _AVERAGED_SAMPLES, _AVERAGED_DEAD_TIME = 3.0, 0.5
+_MOST_TRUST = 0.99  # With no other noise, the filter would never correct an unstable plant.
+_LEAST_AVERAGING = 0.02  # Of the usual rate.
 IMPLAUSIBLE = 1e3  # Standard deviations, from both the prediction and the training data.
 
 
@@ -33,7 +39,7 @@ class Observer(NamedTuple):
     input_noise: Vector
     innovations: Matrix
     noise: Vector  # The variance of each measurement.
-    averaging: Vector  # The newest correction's share in each entry of the bias.
+    averaging: float  # The newest error's share in the bias.
     state: Vector  # Just before the sample that is measured next.
     u: Vector  # That sample's inputs.
     measured: Vector
@@ -51,17 +57,18 @@ class Observer(NamedTuple):
         """A filter for a step that writes ``extras`` values after the outputs."""
         (outputs, joint), inputs = traits.innovations.shape, traits.input_noise.size
         size = joint - outputs
+        trust = _MOST_TRUST * traits.modelled * min(speed, 1.0) ** 2
+        guessed = speed**2 - trust
+        rate = speed / (_AVERAGED_SAMPLES + _AVERAGED_DEAD_TIME * traits.dead_time)
+        rate *= max(1 - traits.modelled * (1 - traits.leftover**2), _LEAST_AVERAGING)
         return cls(
             steps,
             y.mean,
             y.std,
-            speed * traits.input_noise,
-            speed * traits.innovations,
-            y.std**2,
-            np.full(
-                joint,
-                -np.expm1(-speed / (_AVERAGED_SAMPLES + _AVERAGED_DEAD_TIME * traits.dead_time)),
-            ),
+            np.sqrt(guessed) * traits.input_noise,
+            np.sqrt(guessed / traits.energies + trust)[:, None] * traits.innovations,
+            (1 - trust) * y.std**2,
+            -np.expm1(-rate),
             state=np.zeros(size),
             u=np.zeros(inputs),
             measured=np.zeros(outputs),
@@ -122,9 +129,9 @@ def observe(observer: Observer) -> int:
             return DIVERGED
         add_multiple(correction, (error - correction[own]) / variance, observer.column, bias.size)
         add_outer(observer.covariance, -1.0 / variance, observer.column)
-        bias[own] += observer.averaging[own] * (error - bias[own])
+        bias[own] += observer.averaging * (error - bias[own])
     for i in range(size):
-        bias[i] += observer.averaging[i] * (correction[i] - bias[i])
+        bias[i] += observer.averaging * (correction[i] - bias[i])
     return OK
 
 

@@ -38,13 +38,13 @@ class Simulated:
         self._names = channels.outputs
         self._inputs = positions(model.inputs, channels.inputs, "input")
         self._outputs = positions(channels.outputs, model.outputs, "output")
-        self._step = model.dynamics().step
+        self._step = (model.innovation_form() if self._stepper else model).dynamics().step
 
     def start(self, u: Vector, y: Levels | None) -> Vector:
         """Put a model at rest under ``u``, or at ``y`` if that is given. Returns the outputs."""
         model, level = self._model, self._model.channels.y.mean.copy()
         if self._stepper:
-            self._state = self._stepper.state
+            self._state = self._stepper.whole_state
             return self.outputs(u)
         if y is not None:
             level[self._outputs] = as_level("y", y, self._names)
@@ -61,7 +61,7 @@ class Simulated:
     def __call__(self, u: Vector) -> Vector:
         """Apply u(t), and return y(t)."""
         if self._stepper:
-            y, self._state = self._stepper.step(u[self._inputs]), self._stepper.state
+            y, self._state = self._stepper.step(u[self._inputs]), self._stepper.whole_state
         else:
             y, self._state = self._stepped(u)
         return y[self._outputs]

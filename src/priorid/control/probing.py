@@ -7,9 +7,10 @@ import numpy as np
 
 from priorid.arrays import Indices, Mask, Matrix, Tensor, Vector
 from priorid.errors import SettingError
-from priorid.model import Linearization, Model, Stepper
+from priorid.model import Average, Linearization, Model, Stepper
 from priorid.model.machine import RUN_FAILURES
 from priorid.model.steady import held
+from priorid.pem.disturbance.disturbed import Disturbed
 
 _PLACES = (0.1, 0.5, 0.9)  # In the training range. One place might lie in a dead zone.
 _NEGLIGIBLE = 0.05  # Of the peak of the impulse response.
@@ -24,13 +25,17 @@ _USUAL_GROWTH, _MOST_GROWTH = 1e2, 1e5
 class Traits(NamedTuple):
     """How soon the inputs act, and two kinds of white noise that could drive the model.
 
-    Together they move an output by about one standard deviation within the horizon.
+    One of each moves an output by about one standard deviation within the horizon, if the
+    ``innovations`` are divided by their ``energies``' roots.
     """
 
     dead_time: int  # In samples. 0 is direct feed-through.
     scale: Vector  # (state + inputs,): a typical change in each
     input_noise: Vector  # (inputs,): its size on each
     innovations: Matrix  # (outputs, state + outputs): what each adds to (next state, y)
+    energies: Vector  # (outputs,)
+    modelled: float  # The share of the model that has a fitted disturbance model.
+    leftover: float  # The share of a slow load that the model's own predictor leaves in its errors.
     jacobian: Matrix  # In the middle of the training data.
     is_linear: bool
 
@@ -87,8 +92,25 @@ def probe(
     jacobians = [np.block([[point.A, point.B], [point.C, point.D]]) for point in points]
     middle = jacobians[len(points) // 2]
     is_linear = len(points) > 1 and np.allclose(jacobians, middle, rtol=1e-9, atol=0)
-    innovations /= np.sqrt(energies)[:, None]
-    return Traits(dead_time, scale, input_noise, innovations, middle, is_linear)
+    modelled = _modelled(model)
+    leftover = _leftover(points[0], innovations, horizon) if modelled else 1.0
+    return Traits(
+        dead_time, scale, input_noise, innovations, energies, modelled, leftover, middle, is_linear
+    )
+
+
+def _modelled(form: Model) -> float:
+    if isinstance(form, Average):
+        return float(form.weights.mean(axis=1) @ [_modelled(member) for member in form.members])
+    return float(isinstance(form, Disturbed) and not form.acting.is_white)
+
+
+def _leftover(point: Linearization, innovations: Matrix, horizon: int) -> float:
+    """The largest gain of 1 / H, at one radian in a horizon."""
+    size, std = point.state.size, point.channels.y.std[:, None]
+    shift = np.exp(1j / horizon) * np.eye(size) - np.nan_to_num(point.A)
+    pushes = np.nan_to_num(point.C) @ np.linalg.solve(shift, innovations[:, :size].T)
+    return 1 / max(np.linalg.norm(np.eye(len(std)) + pushes / std, -2), 1.0)
 
 
 def _pushes(point: Linearization, manipulated: Indices) -> Matrix:
@@ -143,7 +165,7 @@ def _innovations(model: Model, point: Linearization) -> Matrix:
     """Where the model's own correction sends an error of one standard deviation in each output."""
 
     def corrected(error: Vector) -> Vector:
-        stepper = Stepper(model, point.state, held(model, point.u, point.y))
+        stepper = Stepper(model, model, point.state, held(model, point.u, point.y))
         stepper.correct(stepper.step(point.u) + error)
         return stepper.state
 

@@ -37,6 +37,11 @@ class Stepper:
         """A copy of the plant's state."""
         return self.model.plant_state(self._machine.state.copy())
 
+    @property
+    def whole_state(self) -> Vector:
+        """A copy of the state of the model's innovation form, with that of any disturbance."""
+        return self._machine.state.copy()
+
     def step(self, u: Levels = ()) -> Vector:
         """Apply u(t) and return the model's y(t), (outputs,)."""
         fill_sample(self._u, "u", u, self.model.inputs)

@@ -130,20 +130,21 @@ def to_c(
 def _model_source(model: Model, name: str, state: ArrayLike | None, header: bool) -> str:
     from priorid.control.export.symbolic import correction_function, step_function
 
-    step = step_function(model, f"{name}_casadi_step")
+    form = model.innovation_form() if isinstance(model, Model) else model
+    step = step_function(form, f"{name}_casadi_step")
     declarations = _DECLARATIONS.substitute(
         name=name,
         NAME=name.upper(),
         inputs=len(model.inputs),
         outputs=len(model.outputs),
-        states=model.state_size,
-        length=max(model.state_size, 1),
+        states=form.state_size,
+        length=max(form.state_size, 1),
         dt=repr(float(model.dt or 0)),
     )
     if header:
         return declarations
 
-    functions = [step, correction_function(model, f"{name}_casadi_correct")]
+    functions = [step, correction_function(form, f"{name}_casadi_correct")]
     definitions = _DEFINITIONS.substitute(
         name=name,
         NAME=name.upper(),

@@ -1,6 +1,7 @@
 """What the files of C share: CasADi's code, templates, names and the first state."""
 
 import re
+from collections.abc import Sized
 from importlib.resources import files
 from string import Template, ascii_letters, digits
 from typing import Any
@@ -57,15 +58,23 @@ def in_single_precision(source: str) -> str:
 
 
 def first_state(model: Model, given: ArrayLike | None) -> Vector:
-    """The ``given`` state, or else the rest under the mean input."""
+    """A state of the model's innovation form: the ``given`` one, or the rest under the mean input.
+
+    If it is that of the plant alone, there is no disturbance yet.
+    """
+    size = model.innovation_form().state_size
     if given is None:
         u, y = model.channels.u.mean, model.channels.y.mean
         try:
             given = model.steady_state(u)[1]
         except ConvergenceError:  # It integrates, so any level will do.
             given = model.initial_state(held(model, u, y))
-    if not np.isfinite(state := as_state(given, model.state_size)).all():
+    is_whole = isinstance(given, Sized) and len(given) == size
+    values = as_state(given, size if is_whole else model.state_size)
+    if not np.isfinite(values).all():
         raise SettingError(f"state is {given!r}; expected finite numbers.")
+    state, places = np.zeros(size), np.arange(size, dtype=float)
+    state[(places if is_whole else model.plant_state(places)).astype(int)] = values
     return state
 
 

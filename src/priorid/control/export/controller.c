@@ -77,9 +77,9 @@ static int observe(Controller *c, const double *measured) {
     memcpy(column, c->covariance[NX + j], sizeof column);
     add_multiple(c->correction, (error - c->correction[NX + j]) / variance, column, JOINT);
     add_outer(covariance, -1 / variance, column, JOINT);
-    c->bias[NX + j] += AVERAGING[NX + j] * (error - c->bias[NX + j]);
+    c->bias[NX + j] += AVERAGING * (error - c->bias[NX + j]);
   }
-  EACH(i, NX) c->bias[i] += AVERAGING[i] * (c->correction[i] - c->bias[i]);
+  EACH(i, NX) c->bias[i] += AVERAGING * (c->correction[i] - c->bias[i]);
   return status;
 }
 

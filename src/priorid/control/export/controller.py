@@ -24,7 +24,7 @@ def controller_source(mpc: MPC, name: str, header: bool) -> str:
             f"The inputs {list(mpc.on_off)} are on or off, and the C has no search for those. "
             "Export a controller without on_off, and pulse them by its answer."
         )
-    controller, model = mpc._controller, mpc._predictor
+    controller, model = mpc._controller, mpc._form
     stage, functions = _stage(model, name), _solvers(mpc, name)
     future, settings, tail = controller.future, mpc.settings, controller.terminal
     rated, bounded = settings.du.channels.size, settings.y.channels.size
@@ -144,7 +144,7 @@ def _constants(mpc: MPC) -> dict[str, Any]:
         "U_STD": future.u_std,
         "Y_MEAN": channels.y.mean,
         "Y_STD": channels.y.std,
-        "FIRST_STATE": first_state(mpc._predictor, None),
+        "FIRST_STATE": first_state(mpc.model, None),
         "INNOVATIONS": observer.innovations,
         "INPUT_NOISE": observer.input_noise,
         "NOISE": observer.noise,

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from priorid.arrays import Vector
+from priorid.arrays import Matrix, Vector
 from priorid.control.export.continuation import continued_step
 from priorid.control.export.narx import prediction
 from priorid.control.export.vectors import Expression, casadi, joined, picked, times
 from priorid.errors import SettingError
 from priorid.model import Model
 from priorid.model.average import Average
+from priorid.pem.disturbance.disturbed import Disturbed
 from priorid.pem.hidden import StateSpaceModel
 from priorid.pem.hidden.network import Layer
 from priorid.pem.physical.base import PhysicalModel
@@ -171,6 +172,35 @@ def _physical_correct(
 ) -> Expression:
     gain = np.pad(model.observer_gain, [(x.numel() - model.hidden_size, 0), (0, 0)])
     return x + times(gain, _errors(y, measured))
+
+
+@step.register
+def _disturbed_step(
+    model: Disturbed, x: Expression, u: Expression
+) -> tuple[Expression, Expression]:
+    own, size = model.filter(), model.plant.state_size
+    following, y = step(model.plant, picked(x, range(size)), u)
+    disturbance = picked(x, range(size, x.numel()))
+    if own.heads.size:
+        y = y + own.y_std * picked(disturbance, own.heads)
+    following = joined(following, np.zeros(model.acting.size))
+    return following + times(_update(model)[:, : model.acting.size], disturbance), y
+
+
+@correct.register
+def _disturbed_correct(
+    model: Disturbed, x: Expression, y: Expression, measured: Expression
+) -> Expression:
+    gain = _update(model)[:, model.acting.size :] / model.channels.y.std
+    return x + times(gain, _errors(y, measured))
+
+
+def _update(model: Disturbed) -> Matrix:
+    """From the disturbance's states and the scaled errors, to what is added to every state."""
+    own = model.filter()
+    matrix = np.zeros((model.state_size, own.signals.size))
+    matrix[own.targets] = own.update.matrix
+    return matrix
 
 
 @step.register

@@ -19,7 +19,7 @@ _NEAR_CIRCLE = 1e-3
 # In radians a sample. The lowest only tell a loop's sign; a crossover is above SLOWEST.
 SLOWEST = 1e-5
 _FREQUENCIES = np.append(
-    np.geomspace(1e-7, SLOWEST, 12, endpoint=False), np.geomspace(SLOWEST, np.pi, 300)
+    np.geomspace(1e-7, SLOWEST, 12, endpoint=False), np.geomspace(SLOWEST, np.pi, 450)
 )
 
 
