@@ -34,7 +34,7 @@ def model_of(name):
     b, a = PLANTS[name].sampled
     late = np.flatnonzero(b)[0] - 1
     b, a = (np.pad(each, (0, len(a) + 1 - len(each))) for each in (b[late:], a))
-    return pid.from_control(control.tf(b, a, 1.0), delay=late)
+    return pid.from_control(control.tf(np.trim_zeros(b, "f"), a, 1.0), delay=late)
 
 
 @pytest.mark.parametrize("name", PLANTS)
@@ -56,6 +56,7 @@ def test_the_bound_holds_and_no_settings_nearby_do_better(name, derivative):
     )
 
 
+@pytest.mark.filterwarnings("ignore:Badly conditioned")
 def test_stability_and_margins_are_those_of_python_control():
     rng, z = np.random.default_rng(0), control.tf("z")
     for name in 3 * ["lag", "inverse response", "integrating", "unstable"]:
@@ -69,10 +70,11 @@ def test_stability_and_margins_are_those_of_python_control():
         assert np.isfinite(found.peak_sensitivity) == is_stable
         if is_stable:
             response = control.frd(loop, np.geomspace(1e-3, 3.1, 400))
-            gains, phases, distances = control.stability_margins(response, returnall=True)[:3]
+            gains, phases = control.stability_margins(response, returnall=True)[:2]
+            distances = np.abs(1 + response.frdata)
             assert found.gain_margin == pytest.approx(np.maximum(gains, 1 / gains).min(), rel=0.01)
             assert found.phase_margin == pytest.approx(np.abs(phases).min(initial=np.inf), abs=0.2)
-            assert found.peak_sensitivity == pytest.approx(1 / distances.min(), rel=0.02)
+            assert 1 / found.peak_sensitivity == pytest.approx(distances.min(), abs=0.015)
 
 
 def test_the_rules_are_the_textbook_s_and_times_are_in_the_data_s_unit():

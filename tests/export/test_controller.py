@@ -77,7 +77,8 @@ def test_it_carries_the_disturbance_model(named, family, tmp_path):
     for setpoint in y + SETPOINTS[::2]:
         u = mpc.step(y, setpoint)
         assert controller.step(y, setpoint, applied=None) == pytest.approx(u, abs=0.01)
-        y = plant.step(u + 0.2)
+        plant.step(u + 0.2)
+        y = model.step(plant.state, u + 0.2)[0]
 
 
 @pytest.mark.skipif(not shutil.which("arm-none-eabi-gcc"), reason="there is no cross-compiler")

@@ -26,7 +26,7 @@ from priorid.model.machine import copy
 # Errors are averaged over this many samples and this share of the dead time, at observer_speed=1.
 _AVERAGED_SAMPLES, _AVERAGED_DEAD_TIME = 3.0, 0.5
 _MOST_TRUST = 0.99  # With no other noise, the filter would never correct an unstable plant.
-_LEAST_AVERAGING = 0.02  # Of the usual rate.
+_LEAST_AVERAGING = 0.12  # Of the usual rate.
 IMPLAUSIBLE = 1e3  # Standard deviations, from both the prediction and the training data.
 
 
@@ -55,10 +55,10 @@ class Observer(NamedTuple):
     @classmethod
     def of(cls, steps: Steps, y: Scaling, traits: Traits, speed: float, extras: int) -> "Observer":
         """A filter for a step that writes ``extras`` values after the outputs."""
-        (outputs, joint), inputs = traits.innovations.shape, traits.input_noise.size
-        size = joint - outputs
+        (noises, joint), inputs = traits.innovations.shape, traits.input_noise.size
+        outputs, size = y.std.size, joint - y.std.size
         trust = _MOST_TRUST * traits.modelled * min(speed, 1.0) ** 2
-        guessed = speed**2 - trust
+        guessed, fitted = speed**2 - trust, trust * (np.arange(noises) < outputs)
         rate = speed / (_AVERAGED_SAMPLES + _AVERAGED_DEAD_TIME * traits.dead_time)
         rate *= max(1 - traits.modelled * (1 - traits.leftover**2), _LEAST_AVERAGING)
         return cls(
@@ -66,7 +66,7 @@ class Observer(NamedTuple):
             y.mean,
             y.std,
             np.sqrt(guessed) * traits.input_noise,
-            np.sqrt(guessed / traits.energies + trust)[:, None] * traits.innovations,
+            np.sqrt(guessed / traits.energies + fitted)[:, None] * traits.innovations,
             (1 - trust) * y.std**2,
             -np.expm1(-rate),
             state=np.zeros(size),

@@ -32,8 +32,8 @@ class Traits(NamedTuple):
     dead_time: int  # In samples. 0 is direct feed-through.
     scale: Vector  # (state + inputs,): a typical change in each
     input_noise: Vector  # (inputs,): its size on each
-    innovations: Matrix  # (outputs, state + outputs): what each adds to (next state, y)
-    energies: Vector  # (outputs,)
+    innovations: Matrix  # (outputs and then integrators, state + outputs): added to (next state, y)
+    energies: Vector
     modelled: float  # The share of the model that has a fitted disturbance model.
     leftover: float  # The share of a slow load that the model's own predictor leaves in its errors.
     jacobian: Matrix  # In the middle of the training data.
@@ -71,7 +71,8 @@ def probe(
 ) -> Traits:
     """Measure ``model``, and refuse a horizon within the dead time of a ``tracked`` output."""
     u_std, y_std = model.channels.u.std, model.channels.y.std
-    innovations = _innovations(model, points[0])
+    corrections = _innovations(model, points[0])
+    innovations = np.vstack([corrections, np.eye(corrections.shape[1])[_integrators(model)]])
     by_input, by_innovation, reach = [], [], []
     for point in points:
         response = _impulse_response(
@@ -86,14 +87,14 @@ def probe(
     input_noise = np.zeros_like(u_std)
     energy = 2 * np.square(by_input).sum() / (len(points) * y_std.size)
     input_noise[manipulated] = u_std[manipulated] * min(energy**-0.5, _LARGEST_INPUT_NOISE)
-    energies = 2 * np.square(by_innovation).sum(axis=(0, 1, 2)) / len(points)
+    energies = np.maximum(2 * np.square(by_innovation).sum(axis=(0, 1, 2)) / len(points), 1.0)
     dead_time = int(np.argmax(sizes > _NEGLIGIBLE * sizes.max()))
     scale = np.append(np.nan_to_num([point.state for point in points]).std(axis=0), u_std)
     jacobians = [np.block([[point.A, point.B], [point.C, point.D]]) for point in points]
     middle = jacobians[len(points) // 2]
     is_linear = len(points) > 1 and np.allclose(jacobians, middle, rtol=1e-9, atol=0)
     modelled = _modelled(model)
-    leftover = _leftover(points[0], innovations, horizon) if modelled else 1.0
+    leftover = _leftover(points[0], corrections, horizon) if modelled else 1.0
     return Traits(
         dead_time, scale, input_noise, innovations, energies, modelled, leftover, middle, is_linear
     )
@@ -103,6 +104,20 @@ def _modelled(form: Model) -> float:
     if isinstance(form, Average):
         return float(form.weights.mean(axis=1) @ [_modelled(member) for member in form.members])
     return float(isinstance(form, Disturbed) and not form.acting.is_white)
+
+
+def _integrators(form: Model) -> list[int]:
+    """The states of wandering disturbances. Their fitted gain may be tiny, or of the wrong sign."""
+    if isinstance(form, Average):
+        firsts = np.cumsum([0, *(each.state_size + len(form.outputs) for each in form.members)])
+        return [
+            at + i
+            for at, each in zip(firsts, form.members, strict=False)
+            for i in _integrators(each)
+        ]
+    if isinstance(form, Disturbed) and form.acting.noise.integrated:
+        return list(range(form.plant.state_size, form.state_size, form.acting.noise.order))
+    return []
 
 
 def _leftover(point: Linearization, innovations: Matrix, horizon: int) -> float:

@@ -61,7 +61,7 @@ static int observe(Controller *c, const double *measured) {
   EACH(i, NX) following[i] = c->state[i];
   if (!stage(c, following, c->u, y)) return ${NAME}_FAILED;
   transform(c, covariance, JOINT, c->jacobian[0], NX, NX + NU);
-  EACH(j, NY) add_outer(covariance, 1, INNOVATIONS + j * JOINT, JOINT);
+  EACH(j, NOISES) add_outer(covariance, 1, INNOVATIONS + j * JOINT, JOINT);
   EACH(k, NU) {
     EACH(i, JOINT) column[i] = counts(c->jacobian[i][NX + k]) ? c->jacobian[i][NX + k] * INPUT_NOISE[k] : 0;
     add_outer(covariance, 1, column, JOINT);

@@ -146,6 +146,7 @@ def _constants(mpc: MPC) -> dict[str, Any]:
         "Y_STD": channels.y.std,
         "FIRST_STATE": first_state(mpc.model, None),
         "INNOVATIONS": observer.innovations,
+        "NOISES": len(observer.innovations),
         "INPUT_NOISE": observer.input_noise,
         "NOISE": observer.noise,
         "AVERAGING": observer.averaging,
