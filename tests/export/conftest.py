@@ -7,6 +7,7 @@ import pytest
 from support.pem import coupled_plant, tank
 
 import priorid as pid
+from priorid.pem.physical.curved import CurvedModel
 
 
 def drains(x, u, p):
@@ -19,6 +20,11 @@ def fitted(structure, data, *priors):
 
 def disturbed(structure, data, *noise):
     return structure.fit(data, noise=pid.Noise(*noise), max_iterations=5), data
+
+
+def curved(name):
+    model = CurvedModel.about(family(name)[0], 2, 1)
+    return model.with_theta(model.theta + 0.1 * model.penalised), family(name)[1]
 
 
 def averaged(names, weights, tolerance):
@@ -65,9 +71,11 @@ FAMILIES = {
     "rising tanh": lambda: fitted(pid.NonlinearStateSpace(1, 3, units=2), ONE, RISING),
     "rising chain": lambda: fitted(pid.HammersteinWiener(1, 2, output_bends=1), ONE, RISING),
     "rising grey box": lambda: fitted(pid.GreyBox(drains, **TANK, substeps=5), ONE, RISING),
+    "curved": lambda: curved("process"),
     "drift": lambda: disturbed(pid.ProcessModel(max_delay=4), TWO, 1, 1, True, "output"),
     "load": lambda: disturbed(pid.StateSpace(2, nk=[1, 3]), TWO, 0, 1, True, "input"),
-    "armax": lambda: disturbed(pid.ARX([2, 0], 1, 1), TWO, 2, 0, False, "equation"),
+    "armax": lambda: fitted(pid.ARMAX(2, 1, 1), ONE),
+    "equation": lambda: disturbed(pid.ARX([2, 0], 1, 1), TWO, 2, 0, False, "equation"),
     "process load": lambda: disturbed(pid.ProcessModel(max_delay=4), ONE, 0, 0, True, "input"),
     "disturbed average": lambda: averaged(["process load", "fir"], [2, 1], np.inf),
     "average": lambda: averaged(["fir", "tanh", "grey box"], [1, 2, 0], np.inf),

@@ -6,9 +6,9 @@ the state needs no units. The filter's errors and corrections are then averaged,
 assume that both persist. At rest, the prediction is therefore the measurement, whatever the model
 error or load: that is what removes offset, on integrating and unstable plants too.
 
-A fitted disturbance model says what the noise is: it all enters along the model's own correction,
-and the filter is then the model's own predictor. The averaging is slower, by as much as that
-predictor follows a load itself.
+A fitted disturbance model says what the noise is: it enters along the model's own correction,
+and the filter is then nearly the model's own predictor. The averaging is slower, by as much as
+that predictor follows a load itself.
 """
 
 from typing import NamedTuple
@@ -25,7 +25,9 @@ from priorid.model.machine import copy
 
 # Errors are averaged over this many samples and this share of the dead time, at observer_speed=1.
 _AVERAGED_SAMPLES, _AVERAGED_DEAD_TIME = 3.0, 0.5
-_MOST_TRUST = 0.99  # With no other noise, the filter would never correct an unstable plant.
+# The rest of the noise is the general filter's. That costs under 10% in the outputs' deviation,
+# lets the plant's gain be further off, and makes sure that an unstable plant is corrected.
+_MOST_TRUST = 0.8
 _LEAST_AVERAGING = 0.12  # Of the usual rate.
 IMPLAUSIBLE = 1e3  # Standard deviations, from both the prediction and the training data.
 

@@ -125,7 +125,7 @@ def _leftover(point: Linearization, innovations: Matrix, horizon: int) -> float:
     size, std = point.state.size, point.channels.y.std[:, None]
     shift = np.exp(1j / horizon) * np.eye(size) - np.nan_to_num(point.A)
     pushes = np.nan_to_num(point.C) @ np.linalg.solve(shift, innovations[:, :size].T)
-    return 1 / max(np.linalg.norm(np.eye(len(std)) + pushes / std, -2), 1.0)
+    return 1 / max(float(np.linalg.norm(np.eye(len(std)) + pushes / std, -2)), 1.0)
 
 
 def _pushes(point: Linearization, manipulated: Indices) -> Matrix:
