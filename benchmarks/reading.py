@@ -1,4 +1,4 @@
-"""The time to read a long CSV file, as a ratio to ``pandas.read_csv``.
+"""The CPU time to read a long CSV file, over that of ``pandas.read_csv`` and, for tags, ``pivot``.
 
 python benchmarks/reading.py [--rows 10000000] [--kinds short exact ...]
 """
@@ -16,7 +16,8 @@ import pandas as pd
 
 from priorid.data.reading import read, write_csv
 
-KINDS = ("short", "exact", "stamps", "european", "blank", "comment")
+KINDS = ("short", "exact", "stamps", "european", "blank", "comment", "tags", "status")
+TAGS = ("u", "y", *(f"TI{number}.PV" for number in range(101, 109)))
 
 
 def write(path: Path, kind: str, rows: int) -> None:
@@ -38,18 +39,34 @@ def write(path: Path, kind: str, rows: int) -> None:
         path.write_bytes(re.sub(rb"\n(?=\d+000,)", b"\n" + extra, path.read_bytes()))
 
 
+def write_tags(path: Path, kind: str, rows: int) -> None:
+    """A row for each of ten tags and each time. Or that with local dates, and some status words."""
+    times = pd.date_range("2024-01-01", periods=rows // len(TAGS), freq="s")
+    values = np.random.default_rng(0).normal(size=len(times) * len(TAGS)).round(4).astype(str)
+    if kind == "status":
+        values[99_991::99_991] = "Bad"
+    stamps = times.strftime("%d.%m.%Y %H:%M:%S" if kind == "status" else "%Y-%m-%d %H:%M:%S")
+    table = {"tag": np.tile(TAGS, len(times)), "time": stamps.repeat(len(TAGS)), "value": values}
+    pd.DataFrame(table).to_csv(path, index=False)
+
+
 def seconds(call: Callable[[], object]) -> float:
-    """The time of one call."""
-    start = time.perf_counter()
+    """The CPU time of one call, in all threads."""
+    start = time.process_time()
     call()
-    return time.perf_counter() - start
+    return time.process_time() - start
 
 
 def compare(path: Path, kind: str) -> None:
-    """Print the best of five turns for each, and their ratio. pandas is told the dialect."""
+    """Print the best of three turns for each, and their ratio. pandas is told the dialect."""
     told = {"european": {"sep": ";", "decimal": ","}, "comment": {"comment": "#"}}.get(kind, {})
     calls = (lambda: pd.read_csv(path, **told), lambda: read(path))
-    peer, ours = np.min([[seconds(call) for call in calls] for _ in range(5)], axis=0)
+    if kind in ("tags", "status"):
+        calls = (
+            lambda: pd.read_csv(path, na_values="Bad").pivot(index="time", columns="tag"),
+            lambda: read(path, TAGS[:5], TAGS[5:]),
+        )
+    peer, ours = np.min([[seconds(call) for call in calls] for _ in range(3)], axis=0)
     print(f"{kind:<9} priorid {ours:.2f} s, pandas {peer:.2f} s, ratio {ours / peer:.2f}")
 
 
@@ -58,8 +75,9 @@ if __name__ == "__main__":
     parser.add_argument("--rows", type=int, default=10_000_000)
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=KINDS)
     arguments = parser.parse_args()
-    warnings.filterwarnings("ignore", ".*Skipped empty")
+    warnings.filterwarnings("ignore", ".*(Skipped empty|Missing)")
     with tempfile.TemporaryDirectory() as folder:
         for kind in arguments.kinds:
-            write(Path(folder, "log.csv"), kind, arguments.rows)
+            writer = write_tags if kind in ("tags", "status") else write
+            writer(Path(folder, "log.csv"), kind, arguments.rows)
             compare(Path(folder, "log.csv"), kind)

@@ -1,6 +1,7 @@
 """Sample times, stamps, gaps and repeats."""
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -42,6 +43,12 @@ def logged(tmp_path):
         "%H:%M;%d.%m.%y",
         "%Y%m%d%H%M%S",
         "%Y%m%dT%H%M%S",
+        "%H:%M:%S:000",
+        "%Y/%m/%d/%H:%M:%S.%f",
+        "%m/%d  %H:%M:%S",
+        "%d.%m. %H:%M",
+        "%b %d %H:%M:%S",
+        "%d %b %H:%M:%S",
     ],
 )
 def test_stamps_in_any_spelling(logged, spelling):
@@ -65,6 +72,16 @@ def test_stamps_between_spaces(logged):
         ("Relative time", np.arange(30) / 2, 0.5),
         ("T", np.arange(30) / 10, 0.1),
         ("T", 20 + np.sin(np.arange(30)), None),
+        ("time", ["23:59:58", "23:59:59", "24:00:00", "00:00:01"], 1),
+        ("time", ["2024-01-31 23:00:00", "2024-01-31 24:00:00", "2024-02-01 01:00:00"], 3600),
+        ("time", ["12/31 23:00", "12/31 24:00", "01/01 01:00"], 3600),
+        ("time", ["Feb 28 12:00", "Feb 29 12:00", "Mar  1 12:00"], 86400),
+        ("time", ["Feb 27 12:00", "Feb 28 12:00", "Mar  1 12:00"], 86400),
+        ("time", ["12:00:00:950", "12:00:01:0", "12:00:01:50", "12:00:01:100"], 0.05),
+        ("time", pd.timedelta_range("0s", periods=9, freq="500ms"), 0.5),
+        ("time", pd.timedelta_range("-1D", periods=9, freq="18h"), 64800),
+        ("time", ["23:00:00", "1 day, 0:00:00", "1 day, 1:00:00"], 3600),
+        ("ts", 1_700_000_000 + np.arange(30), 1),
         ("dead time", [3] * 30, None),
         ("time", ["59:59.0", "59:59.5", "00:00.0", "00:00.5"], 0.5),
         ("time", (np.arange(3000) / 64).round(2), 0.0156),
@@ -158,3 +175,61 @@ def test_a_given_sample_time_may_not_contradict_stamps(logged):
 
 def test_coarse_stamps_give_a_sample_time_that_matches_the_true_one(logged):
     assert read(logged(np.round(np.arange(60) / 3, 1))).dt == pytest.approx(1 / 3, rel=0.005)
+
+
+def test_one_stray_stamp_loses_no_row(logged):
+    data = read(logged([*range(30), 29.1, *range(31, 60), 60.9, *range(61, 90)]))
+    assert (data.dt, data.y[:, 0].tolist()) == (1, list(range(90)))
+
+
+@pytest.mark.parametrize(
+    ("name", "numbers", "stamps", "dt"),
+    [
+        ("Time_ms", 45971e6 + np.arange(30) * 6944.44, NIGHT, 600),
+        ("time", np.arange(30), NIGHT, 600),
+        ("time [s]", np.arange(30) * 600, NIGHT.date, 600),
+        (
+            "time [s]",
+            np.arange(300) / 10,
+            NIGHT[0] + pd.to_timedelta(np.arange(300) // 10, "s"),
+            0.1,
+        ),
+        ("time", np.arange(300) * 100, NIGHT[0] + pd.to_timedelta(np.arange(300) // 10, "s"), 0.1),
+    ],
+)
+def test_stamps_overrule_a_name_unless_finer_numbers_agree(logged, name, numbers, stamps, dt):
+    data = read(logged(map("{};{}".format, numbers, stamps), f"{name};logged"))
+    assert (data.dt, len(data.y)) == (dt, len(numbers))
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet"])
+def test_a_duration_overrules_the_unit_in_its_heading(tmp_path, suffix):
+    frame = pd.DataFrame({"Time [h]": pd.to_timedelta(np.arange(9), "min"), "y": np.arange(9)})
+    path = tmp_path / f"log.{suffix}"
+    if suffix == "xlsx":
+        book = openpyxl.Workbook()
+        for row in [list(frame), *((time.to_pytimedelta(), y) for time, y in frame.to_numpy())]:
+            book.active.append(row)
+        book.save(path)
+    else:
+        getattr(frame, f"to_{suffix}")(path, index=False)
+    assert read(path).dt == 60
+
+
+@pytest.mark.parametrize("resample", [None, 1])
+def test_a_step_that_is_logged_twice_keeps_the_input_before_it(saved, resample):
+    test = "0,0,20\n" + "".join(f"{t},50,{20 + t}\n" for t in range(300))
+    data = read(saved("time,u,y\n" + test + test), resample=resample)
+    for part in data.experiments:
+        assert_array_equal(np.c_[part.u, part.y][:3], [[0, 20], [50, 20], [50, 21]])
+    assert [*map(len, data.experiments)] == [301, 301]
+
+
+def test_many_steps_may_be_logged_twice(saved):
+    u = np.arange(60) // 3 % 2
+    rows = [
+        f"{t},{level},{t}\n" for t in range(60) for level in dict.fromkeys(u[[max(t - 1, 0), t]])
+    ]
+    assert_array_equal(read(saved("time,u,y\n" + "".join(rows))).u[:, 0], u)
+    corners = saved("time,u,y\n0,0,0\n3,0,3\n3,1,3\n9,1,9\n9,0,9\n11,0,11\n")
+    assert_array_equal(read(corners, resample=1).u[:, 0], [0] * 3 + [1] * 6 + [0] * 3)

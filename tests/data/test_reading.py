@@ -28,16 +28,6 @@ HEADER, BODY = CSV.split("\n", 1)
 EUROPEAN = CSV.replace(",", ";").replace(".", ",")
 
 
-@pytest.fixture
-def saved(tmp_path):
-    def save(content, name="log.csv"):
-        path = tmp_path / name
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return path
-
-    return save
-
-
 def assert_is_table(data):
     assert not (data.u.flags.writeable or data.y.flags.writeable)
     assert_array_equal(data.u[:, 0], TABLE["débit"])
@@ -80,12 +70,62 @@ SPELLINGS = {
     "long remark": TABLE.assign(tag=["", "valve\nstuck\nhere", "", "", ""]).to_csv(index=False),
     "newest first": TABLE[::-1].to_csv(index=False),
     "milliseconds": TABLE.assign(time=500 * np.arange(5)).to_csv().replace("time", "Time_ms"),
+    "messages": CSV.replace("\n1.0", "\nHeater on\n[warn] slow, 3 tries\n1.0"),
+    "row names": TABLE[["level", "time", "débit"]].to_csv(index_label=False, quoting=2),
+    "row names and commas": TABLE[["level", "time", "débit"]].to_csv(
+        index_label=False, lineterminator=",\n"
+    ),
+    "row names between spaces": TABLE[["level", "time", "débit"]].to_csv(
+        sep=" ", index_label=False
+    ),
+    "stamps for row names": TABLE.set_index(pd.to_datetime(TABLE.time, unit="s"))
+    .drop(columns="time")
+    .to_csv(index_label=False),
+    "JSON lines": TABLE.to_json(orient="records", lines=True),
+    "nested JSON lines": "".join(
+        f'{{"time": "{t}", "plant": {{"débit": {u}, "level": {y}}}}}\r\n'
+        for t, u, y in TABLE.values
+    )
+    + '{"time": 2.5, "pla',
+    "tags": TABLE.melt("time").to_csv(index=False),
+    "own times": TABLE[["time", "débit", "time", "level"]].to_csv(index=False),
+    "labelled": "".join(f"time={t} débit: {u} level:{y}\n" for t, u, y in TABLE.values),
+    "monitor": "12:00:00.000 -> Ready\n12:00:00.000 -> débit,level\n"
+    + "".join(f"12:00:0{t:.3f} -> {u},{y}\n" for t, u, y in TABLE.values),
 }
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_every_spelling_gives_the_same_data(saved, spelling):
     assert_is_table(read(saved(SPELLINGS[spelling]), "débit", "level"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("heading", ["T [°C]", "Füllstand [m³]", "±x (µm)"])
+def test_short_headings_are_not_garbled(saved, encoding, heading):
+    data = read(saved(f"u,{heading}\n1,2\n3,4\n".encode(encoding)), 1, 2)
+    assert (data.outputs, data.units) == ((heading,), {heading: heading[-3:-1]})
+
+
+@pytest.mark.parametrize("spelling", ["units", "units in names", "units below names"])
+def test_units_are_kept(saved, spelling):
+    data = read(saved(SPELLINGS[spelling]), "débit", "level")
+    assert data.units == {"débit": "l/s", "level": "mm"}
+    assert read(saved("x[1],CO(GT)\n-,-\n1,2\n3,4\n"), 1, 2).units == {}
+
+
+@pytest.mark.parametrize("word", ["Bad Input", "I/O Timeout", "Shutdown", "Comm Fail", "Scan Off"])
+def test_a_historians_status_is_a_missing_value(saved, word):
+    data = read(saved(f"u,y\n{word},1\n2,3\n{word},{word}\n4,{word}\n"))
+    assert_array_equal(np.c_[data.u, data.y].T, [[np.nan, 2, np.nan, 4], [1, 3, np.nan, np.nan]])
+
+
+@pytest.mark.parametrize(
+    "text", ["u,y\n1,0,5\n2,1,5\n3,2,5\n", "time,y\n0,0.5,1\n1,0.5,2\n2,0.5,3\n"]
+)
+def test_a_short_header_is_not_always_for_row_names(saved, text):
+    with pytest.raises(DataError, match="no column 'y'"):
+        read(saved(text), [], "y")
 
 
 def write_workbook(path):
@@ -237,6 +277,7 @@ def test_names_that_do_not_fit_are_reported(saved):
     [
         ("", "it is empty"),
         ("u,y\n", "no rows of numbers"),
+        (bytes(range(256)), "Cannot read this as utf-8"),
         (CSV, "The columns are: 1 'time', 2 'débit', 3 'level'"),
         ("u,y\n1,2\n3,about 4\n5,6\n", "Line 3 of column 'y' holds 'about 4'"),
         ("u,y\nabout 1,2\n3,4\n5,6\n", "Line 2 of column 'u'"),
@@ -289,6 +330,8 @@ LONG = {
     "european comment": lambda text: LONG["european"](text).replace("\n9;", "\n#9;1;2\n9;"),
     "spaces and an empty line": lambda text: LONG["empty line"](text).replace(",", " "),
     "footer": lambda text: text + "Total,1,2\n",
+    "message": lambda text: text.replace("\n59000,", "\nHeater on\n59000,"),
+    "remarks": lambda text: text.replace("\n", ",fine\n"),
     "utf-16": lambda text: text.encode("utf-16"),
 }
 
@@ -303,7 +346,7 @@ def long_table():
 def test_long_files_read_like_short_ones(saved, long_table, change):
     values, text = long_table
     data = read(saved(LONG[change](text)))
-    np.testing.assert_allclose(np.hstack([data.u, data.y]), values, rtol=1e-11)
+    assert_array_equal(np.hstack([data.u, data.y]), values)
     assert data.dt == 1
 
 

@@ -1,10 +1,14 @@
 """Public files as their authors saved them."""
 
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from support import SHARED, needs_shared
 
 from priorid import read
+from priorid.cli.reading import Reading
+
+pytestmark = [needs_shared, pytest.mark.filterwarnings("ignore::UserWarning")]
 
 # The file, two of its columns, its rows, its sample time, and the columns' first and last values.
 FILES = [
@@ -37,13 +41,82 @@ FILES = [
     ),
     ("scope_rigol.csv", ["CH1", "CH2"], 1200, 2e-5, [-1.96, -3.68, 2.04, 3.68]),
     ("scope_tektronix.CSV", [5], 2500, 2e-5, [-0.12, -0.1]),
+    (
+        "historian_long.csv",
+        ["TempExt_RCEa", "TempT1_RCEa"],
+        69,
+        300,
+        [8.938803, 15.7, 5.575087, 14.7],
+    ),
+    ("twincat_scope.csv", ["var_REAL64", "func_scaled"], 1000, 0.001, [0, 1, 999, -998]),
+    ("energyplus.csv", ["CORE_ZN:Zone Mean Air Temperature"], 192, 900, [29.440119, 29.440155]),
+    ("ros_bag_stamps.csv", [".pose.pose.position.x"], 100, 0.0333, [0.40878949, 0.37802609]),
+    ("putty_labelled.log", ["PWM Percent", "Thrust"], 124, None, [0, 0.01, 0, 0.04]),
+    ("r_rownames.txt", ["Wind", "Temp"], 153, None, [7.4, 67, 11.5, 68]),
+    (
+        "labview.tdms",
+        ["First  Channel", "Second Chan"],
+        2000,
+        2e-5,
+        [-0.184026612, 1.03030488, 0.000915555, 0.829187902],
+    ),
+    (
+        "matlab_struct_array.mat",
+        ["test(2).mot", "test(2).laser"],
+        2057,
+        0.01,
+        [412366.5, 0, 636772.5, 43],
+    ),
+    ("tables_v7.mat", ["table_numeric.Var1"], 3, None, [1.1, 3.3]),
+    ("tables_v73.mat", ["table_numeric.Var1"], 3, None, [1.1, 3.3]),
+    ("tables_v7.mat", ["timetable_duration.data1"], 3, 10, [1, 3]),
+    ("tables_v73.mat", ["timetable_duration.data1"], 3, 10, [1, 3]),
 ]
 
 
-@needs_shared
-@pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize(("name", "columns", "rows", "dt", "ends"), FILES)
 def test_real_file(name, columns, rows, dt, ends):
     data = read(SHARED / "files" / name, inputs=[], outputs=columns)
-    assert (len(data.y), data.dt) == (rows, dt)
+    assert (len(data.y), data.dt) == (
+        rows,
+        dt and pytest.approx(dt, rel=2e-3 if "ros" in name else 1e-9),
+    )
+    assert not np.isnan(data.y).any()
     assert_allclose(data.y[[0, -1]].ravel(), ends, rtol=1e-6)
+
+
+def test_each_struct_of_an_array_that_has_the_channels_is_an_experiment():
+    data = read(SHARED / "files" / "matlab_struct_array.mat", "mot", "laser")
+    assert ([len(part) for part in data.experiments], data.dt) == ([2057, 1715], 0.01)
+    assert "Left out element 1, which has no 'mot'" in data.notes[0]
+
+
+def test_a_variable_step_simulation():
+    path = SHARED / "files" / "simulink_timeseries.mat"
+    points, data = read(path, "signal1", "signal2", time="none"), read(path, "signal1", "signal2")
+    assert len(points) == 140
+    assert (len(data) - 1) * data.dt == pytest.approx(50)
+    assert_allclose(data.u[:, 0], np.arange(len(data)) * data.dt > 0.999)  # The step is at 1 s.
+    assert_allclose([points.y[-1], data.y[-1]], 0.99999617, rtol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("name", "units"),
+    [
+        ("labview_decimal_comma.lvm", {"Excitation": "Newtons", "Response": "m/s^2"}),
+        ("airquality_semicolon_decimal_comma.csv", {"CO(GT)": None}),
+        ("energyplus.csv", {"CORE_ZN:Zone Mean Air Temperature": "C"}),
+        ("twincat_scope.csv", {"func_units_unscaled": "V", "var_BIT": None}),
+        ("putty_labelled.log", {"PWM Percent": "%", "Thrust": "lbs", "RPM": None}),
+        ("labview.tdms", {"Second Chan": "Volts"}),
+        ("tables_v7.mat", {"timetable_with_attrs.data1": "m/s"}),
+    ],
+)
+def test_units_of_a_real_file(name, units):
+    data = read(SHARED / "files" / name, inputs=[], outputs=list(units))
+    assert {name: data.units.get(name) for name in units} == units
+
+
+def test_columns_that_end_in_y_can_be_inspected():
+    log = Reading().log(SHARED / "files" / "ros_bag_stamps.csv", None, None, survey=True)
+    assert ".pose.pose.position.y" in log.data.outputs

@@ -21,7 +21,7 @@ def inspect(
     Parameters
     ----------
     file
-        The log: text, a spreadsheet, or a MAT, NumPy or Parquet file.
+        The log: text, a spreadsheet, or a MAT, NumPy, Parquet, HDF5, TDMS or MDF file.
     """
     from priorid.data.diagnosis import diagnose
 

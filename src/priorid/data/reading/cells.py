@@ -19,9 +19,13 @@ Cells: TypeAlias = Any
 
 # What programs, spreadsheets and plant historians write where they have no value.
 SHEET_ERROR = r"n/a|nv|[a-z/0]+[!?]"  # After a #.
-NO_VALUE = (
-    rf"|[-+]?nan|n/?a|n\.a\.|null|none|nat|missing|-+|\?|bad|no data|i/o timeout|#({SHEET_ERROR})"
+STATUS = (
+    r"bad([ _][a-z_ ]+)?|(i/o )?timeout|shutdown|intf shut|(comm|calc) (fail(ed|ure)?|off)|failed"
+    r"|no (data|sample|result|value)|scan off|configure|pt created|(over|under) ?range|unit down"
+    r"|out of serv(ice)?|not connect(ed)?|(arc )?off-?line|invalid( data)?|uncertain|questionable"
+    r"|set to bad|unavailable|unknown|\[-\d+\] .*"
 )
+NO_VALUE = rf"|[-+]?nan|n/?a|n\.a\.|null|none|nat|missing|-+|\?|{STATUS}|#({SHEET_ERROR})"
 SAMPLE = 2_000  # The rows that are looked at to learn how a file is written.
 
 _GROUPING = {".": "[,' ]", ",": "[.' ]"}
@@ -87,14 +91,27 @@ def column_mark(cells: Cells, usual: Collection[str], name: str) -> str:
 
 def numbers(cells: Cells, mark: str, markers: list[str], where: Callable[[int], str]) -> Vector:
     """Text as numbers, with NaN where it has no value. ``where`` names a row's place."""
-    if mark == ".":
-        with suppress(pa.ArrowInvalid):
-            return floats(cells)
-    text = pc.utf8_lower(pc.utf8_trim_whitespace(cells))
-    if mark == "." or not pc.any(pc.match_substring(text, ".")).as_py():
-        with suppress(pa.ArrowInvalid):
-            return floats(pc.replace_substring(text, mark, "."))
+    with suppress(pa.ArrowInvalid):
+        return _plain(cells, mark)
+    with suppress(pa.ArrowInvalid):  # Words among plain numbers: only they take the slow way.
+        is_word, values = np.asarray(pc.greater(cells, "@").fill_null(False)), np.empty(len(cells))
+        values[~is_word], rows = _plain(cells.filter(~is_word), mark), np.flatnonzero(is_word)
+        values[rows] = _spelled(cells.take(rows), mark, markers, lambda row: where(rows[row]))
+        return values
+    with suppress(pa.ArrowInvalid):
+        return _plain(pc.utf8_trim_whitespace(cells), mark)
+    return _spelled(cells, mark, markers, where)
 
+
+def _plain(cells: Cells, mark: str) -> Vector:
+    """Numbers that Arrow reads, but for their decimal mark. A point is then no decimal mark."""
+    if mark != ".":
+        cells = pc.replace_substring(pc.replace_substring(cells, ".", "?"), mark, ".")
+    return floats(cells)
+
+
+def _spelled(cells: Cells, mark: str, markers: list[str], where: Callable[[int], str]) -> Vector:
+    text = pc.utf8_lower(pc.utf8_trim_whitespace(cells))
     absent = "|".join([NO_VALUE, *map(re.escape, markers)])
     text = pc.if_else(pc.match_substring_regex(text, f"^({absent})$"), None, text)
     for odd, plain in _SPELLINGS.items():

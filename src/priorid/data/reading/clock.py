@@ -1,9 +1,10 @@
-"""Finding the column that tells when each row was taken, and its unit."""
+"""The times in a time column, and their unit."""
 
 import re
+from bisect import bisect
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -12,24 +13,12 @@ import pyarrow.compute as pc
 
 from priorid.arrays import Vector
 from priorid.data.reading import stamps
-from priorid.data.reading.cells import decimal_marks
-from priorid.data.reading.columns import BRACKETED, TIME_WORDS, Column, Columns
-from priorid.data.reading.grid import even_grid
+from priorid.data.reading.columns import TIME_WORDS, Column, Columns, Lines, Time
 from priorid.data.reading.options import Options
+from priorid.data.reading.units import BRACKETED, TIME_UNITS, seconds_in
 from priorid.errors import DataError
 
-_SECONDS = {
-    "ns": 1e-9,
-    "[uµμ]s|micros(econds)?": 1e-6,
-    "ms(ec)?|millis(econds)?": 1e-3,
-    "s|sec(ond)?s?": 1.0,
-    "min(ute)?s?": 60.0,
-    "h|hrs?|hours?": 3600.0,
-    "d|days?": 86400.0,
-}
-_UNITS = "|".join(_SECONDS)
-_SURELY_TIME = re.compile(rf"({TIME_WORDS})({_UNITS})?|t({_UNITS})(?<!^t[shd])|seconds|millis")
-_PERHAPS_TIME = re.compile(rf".*({TIME_WORDS}).*|t|secs?")
+PERHAPS_TIME = re.compile(rf".*({TIME_WORDS}).*|t|secs?")
 
 
 @dataclass(frozen=True)
@@ -37,141 +26,130 @@ class Clock:
     """The time of each row: in seconds if the file tells the unit, else in its own numbers."""
 
     name: str
-    sources: tuple[int, ...]  # The numbers of the columns that it comes from.
     written: Any  # The stamps or numbers as the file has them.
     times: Vector
-    in_seconds: bool
+    unit: float | None  # In seconds.
+    lines: Lines
+
+    @property
+    def in_seconds(self) -> bool:
+        """Whether the file tells the unit."""
+        return self.unit is not None
+
+    @property
+    def is_newest_first(self) -> bool:
+        """Whether the times mostly fall."""
+        if self.times[-1] >= self.times[0]:
+            return False
+        steps = np.diff(self.times)
+        return bool(np.count_nonzero(steps < 0) > np.count_nonzero(steps > 0))
+
+    def reversed(self) -> "Clock":
+        """The times from the last row to the first."""
+        lines = None if self.lines is None else self.lines[::-1]
+        return replace(self, times=self.times[::-1], lines=lines)
 
 
-def find_clock(
-    columns: Columns, taken: Sequence[Column], rows: int, options: Options
-) -> Clock | None:
-    """The time column that the user names, or else the one among those not ``taken``."""
-    if isinstance(options.time, str) and options.time.lower() == "none":
-        return None
-    if options.time is not None:
-        column = columns.require(options.time)
-        if len(column.cells) != rows:
-            raise DataError(f"{column.name!r} has {len(column.cells)} rows; expected {rows}.")
-        return _stamped(columns, column, options) or _numeric(columns, column, options)
-
-    numbers = {column.number for column in taken}
-    free = [c for c in columns.all if c.number not in numbers and len(c.cells) == rows]
-    free = [column for column in free if not _is_one_stamp(column)]
-    # A struct's own time comes before that of another.
-    free.sort(key=lambda c: -len(c.struct) if taken and taken[0].struct.startswith(c.struct) else 1)
-    for column in free:
-        if _SURELY_TIME.fullmatch(_word(column)) and decimal_marks(column.first):
-            return _stamped(columns, column, options) or _numeric(columns, column, options)
-    for column in free:
-        if clock := _stamped(columns, column, options):
-            return clock
-    nameless = not any(column.heading for column in columns.all)
-    for column in free:
-        if _SURELY_TIME.fullmatch(_word(column)) and column.first:
-            raise DataError(
-                f"{column.name!r} holds {column.first[:40]!r}; expected a number or a stamp such "
-                "as 2024-01-31 18:00:00. Ignore the times with time='none' (--time)."
-            )
-        hinted = _PERHAPS_TIME.fullmatch(_word(column)) or pa.types.is_duration(column.cells.type)
-        hinted = hinted or (nameless and column is columns.all[0])
-        if hinted and (clock := _rising(columns, column, options)):
-            return clock
-    return None
+def has_stamps(column: Column) -> bool:
+    """Whether ``column`` holds dates or times of day."""
+    if pa.types.is_temporal(column.cells.type):
+        return not pa.types.is_duration(column.cells.type)
+    compact = stamps.is_compact(column.first) and PERHAPS_TIME.fullmatch(column.word)
+    return bool(compact) or stamps.is_stamp(column.first)
 
 
-def _rising(columns: Columns, column: Column, options: Options) -> Clock | None:
-    """The clock of a column that may be the time, or else a dead time or a temperature T."""
-    try:
-        clock = _numeric(columns, column, options)
-    except DataError:
-        if column.heading == "t":
-            raise
-        return None
-    steps = np.diff(clock.times)
-    if np.count_nonzero(steps > 0) <= 9 * np.count_nonzero(steps < 0):
-        return None
-    if BRACKETED.sub("", column.heading).strip() in ("", "T"):
-        try:
-            even_grid(clock.times, clock.name, columns.lines)
-        except DataError:
-            if np.mean(steps > 0) > 0.9:
-                columns.notes.append(
-                    f"{column.name!r} rises unevenly. If it is the time, give time= (--time)."
-                )
-            return None
-    return clock
+def read_clocks(columns: Columns, sources: Sequence[Time], options: Options) -> list[Clock]:
+    """A clock for each of ``sources``, all from one origin. Equal sources share a clock."""
+    distinct: list[Time] = []
+    places = []
+    for source in sources:
+        alike = (n for n, other in enumerate(distinct) if _are_equal(source, other))
+        places.append(next(alike, len(distinct)))
+        distinct += [source] * (places[-1] == len(distinct))
+
+    stamped = [has_stamps(source[0]) for source in distinct]
+    if all(stamped):
+        clocks = _stamped(distinct, options)
+    elif not any(stamped):
+        clocks = [numeric_clock(columns, source[0], options) for source in distinct]
+        clocks = [_in_unit_of(clocks, clock) for clock in clocks]
+    if len(set(stamped)) > 1 or len({clock.in_seconds for clock in clocks}) > 1:
+        raise DataError(
+            f"The time columns {[source[0].name for source in distinct]} cannot be compared; "
+            "expected stamps in all, or numbers that all have a unit or all lack one. If the "
+            "rows belong together, name one of them with time= (--time)."
+        )
+    return [clocks[place] for place in places]
 
 
-def _word(column: Column) -> str:
-    """The heading in bare letters, without its unit or the struct that it is a field of."""
-    return re.sub(r"^\w+\.(?=\w)|[\W_]", "", BRACKETED.sub("", column.heading).lower())
-
-
-def _has_stamps(column: Column) -> bool:
-    compact = stamps.is_compact(column.first) and _PERHAPS_TIME.fullmatch(_word(column))
-    return bool(compact) or pa.types.is_temporal(column.cells.type) or stamps.is_stamp(column.first)
-
-
-def _is_one_stamp(column: Column) -> bool:
-    """Whether every row has the same stamp, as the day of a test or a version such as 1.10.12."""
-    cells = column.cells
-    ends_agree = len(cells) > 1 and cells[0] == cells[-1]
-    return ends_agree and _has_stamps(column) and len(cells.unique()) == 1
-
-
-def _stamped(columns: Columns, column: Column, options: Options) -> Clock | None:
-    """The clock of a column of stamps, joined by its neighbour if one is the date of the other."""
-    if pa.types.is_duration(column.cells.type) or not _has_stamps(column):
-        return None
-    parts = [column]
-    for other in columns.all:
-        if abs(other.number - column.number) == 1 and len(parts) == 1 and _has_stamps(other):
-            pair = sorted([column, other], key=lambda c: (":" in c.first, c.number))
-            if stamps.is_date(pair[0].first) and not re.search(r"[-/]|\d{4}$", pair[1].first[:10]):
-                parts = pair
-    after = next((c for c in columns.all if c.number == parts[-1].number + 1), None)
-    if after and after.first.lower() in ("am", "pm"):
-        parts.append(after)
-    written = column.cells
-    if len(parts) > 1:
-        written = pc.binary_join_element_wise(*(c.cells.cast(pa.string()) for c in parts), " ")
-    times = stamps.seconds(written, options.date_order, partial(column.where, columns.lines))
-    name = " ".join(part.heading for part in parts).strip() or "time"
-    return Clock(name, tuple(part.number for part in parts), written, times, True)
-
-
-def _numeric(columns: Columns, column: Column, options: Options) -> Clock:
+def numeric_clock(columns: Columns, column: Column, options: Options) -> Clock:
+    """The clock of a column of numbers or durations."""
     if pa.types.is_duration(column.cells.type):
         ticks = column.cells.cast(pa.duration("ns")).cast(pa.int64())
-        column = Column(column.number, column.heading, ticks, "ns")
+        column = replace(column, cells=ticks, unit="ns")
     values = columns.numbers(column, Options(decimal=options.decimal))
     if not -1e100 < values.min() <= values.max() < 1e100:
         absent = ~(np.abs(values) < 1e100)
         raise DataError(
-            f"{column.where(columns.lines, int(absent.argmax()))} has no time. Fill it in, or "
-            "ignore the times with time='none' (--time)."
+            f"{column.where(int(absent.argmax()))} has no time. Fill it in, or ignore the times "
+            "with time='none' (--time)."
         )
     unit = _unit(column, values)
     times = values if unit in (None, 1) else values * unit
-    return Clock(column.name, (column.number,), values, times, unit is not None)
+    return Clock(column.name, values, times, unit, column.lines)
+
+
+def _in_unit_of(others: list[Clock], clock: Clock) -> Clock:
+    """A clock without a unit has that of another whose numbers it overlaps."""
+    for other in () if clock.unit else others:
+        ends = [(each.written.min(), each.written.max()) for each in (clock, other)]
+        if other.unit and max(ends)[0] <= min(ends)[1]:
+            return replace(clock, times=clock.times * other.unit, unit=other.unit)
+    return clock
+
+
+def _are_equal(first: Time, second: Time) -> bool:
+    cells = [[(column.cells, column.unit) for column in time] for time in (first, second)]
+    return first is second or cells[0] == cells[1]
+
+
+def _stamped(sources: list[Time], options: Options) -> list[Clock]:
+    """All stamps are read at once, so that they have one origin and one order of day and month."""
+    written = [
+        pc.binary_join_element_wise(*(c.cells.cast(pa.string()) for c in source), " ")
+        if len(source) > 1
+        else source[0].cells
+        for source in sources
+    ]
+    alike = len({cells.type for cells in written}) == 1
+    whole = [cells if alike else cells.cast(pa.string()) for cells in written]
+    starts = [0, *accumulate(map(len, written))][:-1]
+
+    def where(row: int) -> str:
+        number = bisect(starts, row) - 1
+        return sources[number][0].where(row - starts[number])
+
+    chunks = pa.chunked_array([chunk for cells in whole for chunk in cells.chunks])
+    times = np.split(stamps.seconds(chunks, options.date_order, where, starts), starts[1:])
+    return [
+        Clock(" ".join(c.heading for c in s).strip() or "time", cells, own, 1.0, s[0].lines)
+        for s, cells, own in zip(sources, written, times, strict=True)
+    ]
 
 
 def _unit(column: Column, values: Vector) -> float | None:
-    """The seconds in one unit of a time column, if its name or its size tells."""
-    bracketed = BRACKETED.search(column.heading)
-    suffix = re.sub(rf"^({TIME_WORDS}|t)(?=({_UNITS})$)", "", _word(column))
+    """The seconds in one unit of a time column, if its cells, its name or its size tell."""
+    suffix = re.sub(rf"^({TIME_WORDS}|t)(?=({TIME_UNITS})$)", "", column.word)
     last = re.split(r"[\W_]", column.heading)[1:][-1:]  # As in elapsed_time_ms.
-    for word in bracketed[1] if bracketed else "", column.unit, suffix, *last:
-        for spelling, unit in _SECONDS.items():
-            if re.fullmatch(spelling, word.strip().lower()):
-                return unit
+    for word in column.unit, *BRACKETED.findall(column.heading), suffix, *last:
+        if unit := seconds_in(word):
+            return unit
     for unit in 1.0, 1e-3, 1e-6, 1e-9:
         if 1e9 < values[0] * unit < 3e9:  # Counted from 1970.
             return unit
     if 30_000 < values[0] < 60_000 and len(values) > 1:  # A spreadsheet counts days from 1900.
         step = abs(float(np.median(np.diff(values)))) * stamps.DAY
         whole = round(step)
-        if "date" in _word(column) or (whole and 3600 % whole == 0 and abs(step - whole) < 0.02):
+        if "date" in column.word or (whole and 3600 % whole == 0 and abs(step - whole) < 0.02):
             return stamps.DAY
     return None

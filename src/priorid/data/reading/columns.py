@@ -2,27 +2,34 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Integral
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
-from priorid.arrays import Vector
+from priorid.arrays import Indices, Vector
 from priorid.data.reading import cells
 from priorid.data.reading.options import Key, Options
+from priorid.data.reading.units import BRACKETED, without_unit
 from priorid.errors import DataError
 
 MAX_COLUMNS = 5_000
 SAMPLE_TIME = re.compile(r"ts|dt|delta_?[xt]|x?increment|sampl(e|ing)_?(time|interval|period)")
 TIME_WORDS = "time|timestamp|datetime|date|elapsed|epoch|temps|zeit|tiempo|tempo|tijd|tid"
-BRACKETED = re.compile(r"[(\[]([^(\[]*)[)\]]$")
+VALUE_WORDS = "val|valuey?|reading|wert|valeur|valor"
+
+Lines: TypeAlias = range | Indices | None
+"""The line of each row, in a file that has lines."""
+Time: TypeAlias = tuple["Column", ...]
+"""A time column, or the date and the time of day that make one. Empty if there is none."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Column:
     """The cells under one heading. ``aliases`` come from the other rows of the header."""
 
@@ -32,6 +39,9 @@ class Column:
     unit: str = ""
     aliases: tuple[str, ...] = ()
     struct: str = ""  # What the heading of a field starts with, such as "run.".
+    in_table: bool = False  # Whether that struct is a table.
+    time: Time = ()  # Its own, if the file keeps times for each channel.
+    lines: Lines = None
 
     @property
     def name(self) -> str:
@@ -44,6 +54,22 @@ class Column:
         return self.cells.type in (pa.string(), pa.large_string())
 
     @cached_property
+    def word(self) -> str:
+        """The heading in bare letters, without its unit or the struct that it is a field of."""
+        heading = BRACKETED.sub("", self.heading.removeprefix(self.struct)).lower()
+        return re.sub(r"^\w+\.(?=[^\W\d])|[\W_]", "", heading)
+
+    @cached_property
+    def element(self) -> tuple[str, ...]:
+        """Its place in an array of structs or cells: ``("2",)`` for ``runs(2).u`` and ``u{2}``."""
+        return tuple(re.findall(r"(?<=\()\d+(?=\)\.)|(?<={)\d+(?=})", self.heading))
+
+    @cached_property
+    def distinct(self) -> list[Any]:
+        """The different cells that are not empty, in the order in which they come."""
+        return self.cells.unique().drop_null().to_pylist()
+
+    @cached_property
     def first(self) -> str:
         """The first cell that holds something, as text."""
         with suppress(pa.ArrowException):
@@ -52,9 +78,20 @@ class Column:
                     return text
         return ""
 
-    def where(self, lines: Sequence[int] | None, row: int) -> str:
+    def taken(self, rows: slice | Indices) -> "Column":
+        """Some of its rows."""
+        if isinstance(rows, slice):
+            lines = None if self.lines is None else self.lines[rows]
+            return replace(self, cells=self.cells[rows], lines=lines)
+        if isinstance(lines := self.lines, range):
+            return replace(self, cells=self.cells.take(rows), lines=rows + lines.start)
+        return replace(
+            self, cells=self.cells.take(rows), lines=None if lines is None else lines[rows]
+        )
+
+    def where(self, row: int) -> str:
         """The place of a cell, for a message."""
-        place = f"Row {row + 1}" if lines is None else f"Line {lines[row]}"
+        place = f"Row {row + 1}" if self.lines is None else f"Line {self.lines[row]}"
         return f"{place} of column {self.name!r}"
 
 
@@ -66,7 +103,6 @@ class Columns:
     facts: dict[str, str]
     notes: list[str] = field(default_factory=list)
     stated_dt: Mapping[str, float] = field(default_factory=dict)  # By struct; "" is the file.
-    lines: Sequence[int] | None = None  # The line of each row.
     restarts: tuple[int, ...] = ()  # The rows before which the header comes again.
     marks: Collection[str] = (".",)  # What marks decimals in a number such as 1,500 or 1.500.
 
@@ -83,7 +119,10 @@ class Columns:
             lambda c: c.heading == name,
             lambda c: folded(c.heading) == near,
             lambda c: near in (str(c.number), f"column{c.number}"),
-            lambda c: near in map(folded, (BRACKETED.sub("", c.heading), *c.aliases)),
+            lambda c: (
+                near
+                in map(folded, (BRACKETED.sub("", c.heading), without_unit(c.heading), *c.aliases))
+            ),
         ):
             found = list(filter(matches, self.all)) if near else []
             if len(found) > 1:
@@ -94,6 +133,17 @@ class Columns:
             if found:
                 return found[0]
         return None
+
+    def elements(self) -> dict[str, "Columns"]:
+        """For each element of an array of structs or cells: its columns, and those outside."""
+        return {
+            ", ".join(element): replace(
+                self, all=[c for c in self.all if c.element in ((), element)]
+            )
+            for element in sorted(
+                {c.element for c in self.all} - {()}, key=lambda e: [*map(int, e)]
+            )
+        }
 
     def separated(self, key: Key) -> list[Key]:
         """The keys in a list such as ``"u1,u2"``. A column with a comma in its name wins."""
@@ -132,10 +182,7 @@ class Columns:
 
     def numbers(self, column: Column, options: Options) -> Vector:
         """The values of a column, with NaN for those that are missing."""
-
-        def where(row: int) -> str:
-            return column.where(self.lines, row)
-
+        where = column.where
         if column.is_text:
             mark = options.decimal or cells.column_mark(column.cells, self.marks, column.name)
             values = cells.numbers(column.cells, mark, options.markers, where)

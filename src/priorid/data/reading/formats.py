@@ -6,24 +6,30 @@ import subprocess
 import sys
 import warnings
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterable
 from dataclasses import replace
+from datetime import timedelta
+from importlib.util import find_spec
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from priorid.data.reading import variables
-from priorid.data.reading.cells import SAMPLE
+from priorid.data.reading.cells import SAMPLE, Cells
 from priorid.data.reading.columns import SAMPLE_TIME, Column, Columns, folded, require_width
 from priorid.data.reading.layout import Layout
 from priorid.data.reading.options import Options
 from priorid.data.reading.text import HEAD_BYTES, read_long_text, read_text
+from priorid.data.reading.units import heading_unit
 from priorid.errors import DataError
 
 _MAX_INFLATION = 200
+_SIGNATURES = {b"\x89HDF": "HDF5", b"TDSm": "TDMS", b"MDF     ": "MDF", b"UnFinMF ": "MDF"}
+_EXTRAS = {"TDMS": "nptdms", "MDF": "asammdf"}
 
 
 def read_columns(path: Path, options: Options) -> Columns:
@@ -44,8 +50,10 @@ def read_columns(path: Path, options: Options) -> Columns:
         name, reader = "spreadsheet", lambda: _spreadsheet(whole(), options)
     elif raw.startswith(b"PAR1") and b"\0" in raw:
         name, reader = "Parquet", lambda: _parquet(whole())
+    elif known := [name for start, name in _SIGNATURES.items() if raw.startswith(start)]:
+        name, reader = known[0], lambda: _in_own_process(known[0], path)
     elif (raw.startswith(b"MATLAB") or path.suffix.lower() == ".mat") and b"\0" in raw[:128]:
-        name, reader = "MAT", lambda: _matlab(path)
+        name, reader = "MAT", lambda: _in_own_process("MAT", path)
     else:
         quick = read_long_text(path, raw, options) if long else None
         return quick or read_text(whole(), options)
@@ -115,11 +123,15 @@ def _spreadsheet(raw: bytes, options: Options) -> Columns:
         columns.notes.append(
             f"Read sheet {name!r} and not {list(tables)}. Choose with sheet= (--sheet)."
         )
-    return columns
+    # A duration is in seconds, whatever its heading says.
+    timed = {n for n, v in enumerate(values[layout.typical], 1) if isinstance(v, timedelta)}
+    return replace(
+        columns, all=[replace(c, unit="s") if c.number in timed else c for c in columns.all]
+    )
 
 
 def _text(value: object) -> str:
-    if hasattr(value, "total_seconds"):
+    if isinstance(value, timedelta):
         value = value.total_seconds()
     return repr(value).removesuffix(".0") if isinstance(value, float) else str(value).strip()
 
@@ -130,45 +142,59 @@ def _parquet(raw: bytes) -> Columns:
     table = pyarrow.parquet.ParquetFile(pa.BufferReader(raw)).read()
     table.validate(full=True)
     names = (re.sub(r"^__index_level_\d+__$", "", name) for name in table.column_names)  # pandas
-    named = enumerate(zip(names, table.columns, strict=True), 1)
-    return Columns([Column(n, name, cells) for n, (name, cells) in named if len(cells)], {})
+    plain = (
+        c.cast(c.type.value_type) if pa.types.is_dictionary(c.type) else c for c in table.columns
+    )
+    named = enumerate(zip(names, plain, strict=True), 1)
+    return Columns([Column(n, name, c, heading_unit(name)) for n, (name, c) in named if len(c)], {})
 
 
 def _numpy(raw: bytes) -> Columns:
     stored = np.load(io.BytesIO(raw), allow_pickle=False)
-    return _variables(stored if isinstance(stored, Mapping) else {"": stored})
+    return _variables(variables.walk(stored))
 
 
-def _matlab(path: Path) -> Columns:
-    command = [sys.executable, "-P", "-W", "ignore", variables.__file__, str(path)]
+def _in_own_process(name: str, path: Path) -> Columns:
+    if name in _EXTRAS and not find_spec(_EXTRAS[name]):
+        raise DataError(f'{name} files need an extra. Run: pip install "priorid[instruments]"')
+    command = [sys.executable, "-P", "-W", "ignore", variables.__file__, name, str(path)]
     patience = 60 + path.stat().st_size / 1e6  # Seconds; a damaged file can loop for ever.
     run = subprocess.run(command, capture_output=True, timeout=patience, check=False)
     if run.returncode:
         cause = run.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         raise OSError(cause or "it is damaged.")
-    stored = np.load(io.BytesIO(run.stdout), allow_pickle=False)
-    return _variables({name.strip(): stored[name] for name in sorted(stored)})
+    return _variables(variables.unpacked(run.stdout))
 
 
-def _variables(stored: Mapping[str, Any]) -> Columns:
+def _variables(found: Iterable[variables.Variable]) -> Columns:
     """Each vector is a column, and a matrix ``u`` gives ``u1``, ``u2``, ... along its long side."""
     columns: list[Column] = []
     stated_dt = {}
-    for name, array in variables.arrays(stored):
+    for name, array, time, time_unit, unit, aliases, in_table in found:
         short = name.rpartition(".")[2]
         struct = name.removesuffix(short)
-        if array.size == 1 and array.dtype.kind != "M" and 0 < array.item() < np.inf:
-            if SAMPLE_TIME.fullmatch(folded(short)):
-                stated_dt[struct] = float(array.item())
-            elif folded(short) == "fs":
-                stated_dt[struct] = 1 / float(array.item())
-        elif array.size > 1 and array.ndim <= 2:
-            signals = np.atleast_2d(array.T if len(array) >= array.shape[-1] else array)
+        if array.size == 1 and time is None:
+            if array.dtype.kind in "iuf" and 0 < array.item() < np.inf:
+                if SAMPLE_TIME.fullmatch(folded(short)):
+                    stated_dt[struct] = float(array.item())
+                elif folded(short) == "fs":
+                    stated_dt[struct] = 1 / float(array.item())
+        elif array.size and array.ndim <= 2:
+            is_upright = time is not None or len(array) >= array.shape[-1]
+            signals = np.atleast_2d(array.T if is_upright else array)
             require_width(len(columns) + len(signals))
+            own = () if time is None else (Column(0, "time", _cells(time), time_unit),)
+            # An element of an array of structs or cells also answers to the name of the array.
+            arrays = [re.sub(r"\(\d+\)(?=\.)|{\d+}", "", each) for each in (name, short)]
+            unit = unit or heading_unit(name)
             for index, signal in enumerate(signals, 1):
                 suffix = str(index) if name and len(signals) > 1 else ""
-                cells = pa.chunked_array([signal.astype(signal.dtype.newbyteorder("="))])
-                columns.append(
-                    Column(len(columns) + 1, name + suffix, cells, "", (short + suffix,), struct)
-                )
+                named = tuple(other + suffix for other in (short, *aliases, *arrays) if other)
+                place = len(columns) + 1, name + suffix
+                columns.append(Column(*place, _cells(signal), unit, named, struct, in_table, own))
     return Columns(columns, {}, stated_dt=stated_dt)
+
+
+def _cells(vector: NDArray[Any]) -> Cells:
+    dtype = "timedelta64[ns]" if vector.dtype.kind == "m" else vector.dtype.newbyteorder("=")
+    return pa.chunked_array([vector.astype(dtype)])

@@ -1,14 +1,15 @@
 """The even grid of samples that rows with jitter, gaps and repeats fall on."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from priorid.arrays import Indices, Vector
 from priorid.data.dataset import SAMPLE_TIME_TOLERANCE
 from priorid.data.preparing import LONG_GAP
+from priorid.data.reading.columns import Lines
 from priorid.errors import DataError
 
 _REMEDY = (
@@ -36,8 +37,20 @@ class Grid:
         return placed
 
 
-def even_grid(times: Vector, name: str, lines: Sequence[int] | None) -> Grid:
-    """Put rising times on a grid. Jitter is ignored, and too much of anything else is refused."""
+def is_even(times: Vector, twice: ArrayLike = ()) -> bool:
+    """Whether :func:`even_grid` takes these times."""
+    try:
+        even_grid(times, "", None, twice)
+    except DataError:
+        return False
+    return True
+
+
+def even_grid(times: Vector, name: str, lines: Lines, twice: ArrayLike = ()) -> Grid:
+    """Put rising times on a grid. Jitter is ignored, and too much of anything else is refused.
+
+    The rows ``twice`` may repeat in time, since they hold the inputs from before a step.
+    """
     steps, rows = np.diff(times), len(times)
     if not len(steps):
         return Grid(None, slice(None), [], [])
@@ -48,6 +61,7 @@ def even_grid(times: Vector, name: str, lines: Sequence[int] | None) -> Grid:
         odd = odd[:0]
     usual = np.delete(steps, odd) if len(odd) else steps
     dt = _rounded_mean(usual) if len(usual) else typical
+    odd = _without_stray_stamps(odd, steps, dt)
     ratios = np.clip(steps[odd], -dt * 2, dt * (LONG_GAP + 2)) / dt
     counts = np.rint(ratios).astype(np.int64)
     broken = (counts < 0) | (counts > LONG_GAP + 1)
@@ -59,7 +73,7 @@ def even_grid(times: Vector, name: str, lines: Sequence[int] | None) -> Grid:
 
     for found, share, fault in (
         (between, 0.1, "is not evenly spaced"),
-        (repeated, 0.05, "repeats too often to tell the samples apart"),
+        (np.setdiff1d(repeated, twice), 0.05, "repeats too often to tell the samples apart"),
         (odd[counts < 0], 0.01, "runs backwards too often"),
         (np.r_[short, breaks], 0.25, "is not evenly spaced"),
     ):
@@ -93,6 +107,17 @@ def even_grid(times: Vector, name: str, lines: Sequence[int] | None) -> Grid:
         if len(found)
     ]
     return Grid(dt, samples, samples[breaks + 1].tolist(), notes)
+
+
+def _without_stray_stamps(odd: Indices, steps: Vector, dt: float) -> Indices:
+    """One stamp that is early or late makes a short and a long step, but no repeat and no gap."""
+    first, second = steps[odd[:-1]], steps[odd[1:]]
+    strays = (np.diff(odd) == 1) & (np.abs(first + second - 2 * dt) < 0.3 * dt)
+    strays &= (np.minimum(first, second) > 0) & (np.minimum(first, second) < 0.5 * dt)
+    strays[1:] &= ~strays[:-1].copy()
+    if strays.sum() > 0.05 * len(steps):
+        return odd
+    return np.setdiff1d(odd, [odd[:-1][strays], odd[1:][strays]])
 
 
 def _follows_line(times: Vector) -> bool:

@@ -3,10 +3,9 @@
 import re
 from bisect import bisect
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cache, cached_property
-from itertools import zip_longest
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,7 +15,6 @@ import pyarrow.compute as pc
 from priorid.arrays import Mask
 from priorid.data.reading.cells import Cells, Kind, decimal_marks, kind, proven_marks
 from priorid.data.reading.columns import (
-    BRACKETED,
     SAMPLE_TIME,
     TIME_WORDS,
     Column,
@@ -24,18 +22,22 @@ from priorid.data.reading.columns import (
     folded,
     require_width,
 )
+from priorid.data.reading.header import (
+    Row,
+    cell_at,
+    from_key_value_rows,
+    positive,
+    stated_sample_time,
+    unit_row,
+)
+from priorid.data.reading.units import cell_unit, heading_unit, is_units, without_unit
 from priorid.errors import DataError
 
-Row: TypeAlias = list[str]
 Profile: TypeAlias = tuple[Kind, ...]
 
 HEADER_ROWS = 4
 _FOOTER_ROWS = 50
-_UNIT = re.compile(
-    r"[(\[].*[)\]]|.*[%°/].*|-|deg.*|units?|sec(ond)?s?|min|h|rpm|psi[ag]?|ppm|rad|volts?|amps?"
-    r"|[kmcuµn]?([smgvawnlk]|pa|hz|bar|nm|wh)|[cf]",
-    re.IGNORECASE,
-)
+_COUNTER = re.compile(rf".*({TIME_WORDS}).*|[tknis#]|ms|millis|id|no\.?|index|sample|step|row")
 _TOTAL = re.compile(r"(grand )?(totals?|sum|mean|average|avg|min(imum)?|max(imum)?):?", re.I)
 
 
@@ -99,11 +101,12 @@ class Layout:
 
     def columns(self, body: list[Cells], above: list[Row], facts: dict[str, str]) -> Columns:
         """Name the cells from ``start`` on, and leave out the rows that are not samples."""
+        above = self._past_row_names(from_key_value_rows(above, self.valued[-1] + 1))
         header = self.header(above)
         names = [] if header is None else above[header]
         others = [] if header is None else self._candidates(above)
         under = range(self.start if header is None else header + 1, self.start)
-        units = next((above[i] for i in others if i in under and _is_units(above[i])), [])
+        units = unit_row(above, [above[i] for i in others if i in under], self.valued[-1] + 1)
         notes = [_skipped(i, above[i]) for i in under if Kind.VALUE in self._kinds(above[i])]
         last = next(filter(any, reversed(above)), [])
         if not names and len(last) > 1 and set(map(kind, last)) == {Kind.TEXT}:
@@ -119,25 +122,25 @@ class Layout:
         if not keep.all():
             lines, body = np.flatnonzero(keep) + first, [cells.filter(keep) for cells in body]
 
-        dt, columns = _stated_sample_time(above), []
+        dt, columns = stated_sample_time(above), []
         for index, cells in enumerate(body):
-            name, filled = _cell(names, index), len(cells) - cells.null_count
+            name, filled = cell_at(names, index), len(cells) - cells.null_count
             if filled == 1 < len(cells) and SAMPLE_TIME.fullmatch(folded(name)):
-                dt = _positive(cells.drop_null()[0].as_py())
+                dt = positive(cells.drop_null()[0].as_py())
             elif filled and index >= len(names) > 0 and self._is_signal(index):
                 raise DataError(
                     f"Line {lines[pc.index(cells.is_valid(), True).as_py()]} has more values than "
                     f"there are names, {names}. Is the separator also used inside numbers?"
                 )
-            elif filled and (names or self._is_signal(index)):
-                aliases = tuple(_cell(above[i], index) for i in others)
-                unit = BRACKETED.sub(r"\1", _cell(units, index))
+            elif filled and (names or filled == len(cells) or self._is_signal(index)):
+                aliases = tuple(cell_at(above[i], index) for i in others)
+                unit = heading_unit(name) or cell_unit(cell_at(units, index))
                 name = re.sub(r"^'(?=[-+=@])", "", name)  # As spreadsheets protect a formula.
-                columns.append(Column(index + 1, name, cells, unit, aliases))
+                columns.append(Column(index + 1, name, cells, unit, aliases, lines=lines))
         facts["Names"] = "none" if header is None else f"on line {header + 1}"
         facts["Numbers"] = f"on lines {lines[0]:,} to {lines[-1]:,}"
         restarts = tuple(bisect(lines, row + first) for row in again)
-        return Columns(columns, facts, notes, {"": dt} if dt else {}, lines, restarts)
+        return Columns(columns, facts, notes, {"": dt} if dt else {}, restarts)
 
     def _samples(self, body: list[Cells], notes: list[str]) -> Mask:
         """Which rows are neither empty nor part of a footer."""
@@ -160,26 +163,52 @@ class Layout:
     def header(self, above: list[Row]) -> int | None:
         """The row of ``above`` that names the columns: not units, and with the most names."""
 
-        def merit(index: int) -> tuple[bool, int, bool, int]:
-            names = {_cell(above[index], column) for column in self.valued} - {""}
+        def merit(index: int) -> tuple[bool, bool, int, bool, int]:
+            names = {cell_at(above[index], column) for column in self.valued} - {""}
             words = sum(kind(name) != Kind.VALUE for name in names)
-            timed = any(re.fullmatch(TIME_WORDS, folded(name)) for name in names)
-            return not _is_units(above[index]), words, timed, index
+            times = sum(
+                bool(re.fullmatch(TIME_WORDS, folded(without_unit(c)))) for c in above[index]
+            )
+            # Several time columns have one name, so their tags would outnumber them.
+            return not is_units(above[index]), times > 1 and words > 1, words, times > 0, index
 
         return max(self._candidates(above), key=merit, default=None)
+
+    def _past_row_names(self, above: list[Row]) -> list[Row]:
+        """R writes no name above the names of the rows, so its header is one field short."""
+        header, cells = self.header(above), len(self.rows[self.typical])
+        short = [
+            index
+            for index, row in [*enumerate(above)][-HEADER_ROWS:]
+            if len(row) == cells - 1
+            and sum(kind(name) == Kind.TEXT for name in row) == len(self.profile) - 1 > 1
+        ]
+        if not short or (header is not None and above[header][self.valued[-1]]):
+            return above
+        rows, last = [row for row in self.rows[self.start :] if any(row)], short[-1]
+        names, labels = above[last], [row[0] for row in rows]
+        if _COUNTER.fullmatch(folded(without_unit(names[0]))) or len(set(labels)) < len(labels):
+            return above
+        if all(map(decimal_marks, labels)):
+            counts = np.diff([int(label) for label in labels if label.isdecimal()])
+            # In 1,0,5 the last comma may be a decimal mark.
+            is_split = all(cell.lstrip("-").isdecimal() for row in rows for cell in row if cell)
+            if is_split or np.count_nonzero(counts == 1) < len(labels) / 2:
+                return above
+        return [*above[:last], ["", *names], *above[last + 1 :]]
 
     def _candidates(self, above: list[Row]) -> list[int]:
         """The last rows above the table that reach across it, as a title does not."""
         filled = [i for i, row in enumerate(above) if re.search(r"\w|%", "".join(row))]
-        return [
-            index
-            for index in filled[-HEADER_ROWS:]
-            if len(above[index]) > self.valued[-1]
-            and any(_cell(above[index], column) for column in self.valued[1:] or self.valued)
-        ]
+
+        def reaches(row: Row) -> bool:
+            columns = self.valued if sum(map(bool, row)) > 1 else self.valued[1:] or self.valued
+            return len(row) > self.valued[-1] and any(row[column] for column in columns)
+
+        return [index for index in filled[-HEADER_ROWS:] if reaches(above[index])]
 
     def _kinds(self, row: Row) -> list[Kind]:
-        return [kind(_cell(row, column)) for column in self.valued]
+        return [kind(cell_at(row, column)) for column in self.valued]
 
     def _is_label(self, row: Row) -> bool:
         """Whether ``row`` has words in place of values, and is not a sample with a bad cell."""
@@ -187,38 +216,28 @@ class Layout:
         kinds = self._kinds(row)
         if Kind.VALUE in kinds:
             return kinds[0] == Kind.TEXT and not re.search(r"\b\d", row[self.valued[0]])
-        cells = [cell for column in self.valued if (cell := _cell(row, column))] or row
+        cells = [cell for column in self.valued if (cell := cell_at(row, column))] or row
         return Kind.TEXT in map(kind, cells) or set("".join(row)) == {"-"}
 
     def _is_total(self, row: Row) -> bool:
         """Whether ``row`` is labelled as a total. A column of words may say "max" of a sample."""
         usual = self.rows[self.typical]
         return any(
-            cell != usual[0] if index == 0 else kind(_cell(usual, index)) != Kind.TEXT
+            cell != usual[0] if index == 0 else kind(cell_at(usual, index)) != Kind.TEXT
             for index, cell in enumerate(row)
             if _TOTAL.fullmatch(cell)
         )
 
     def _is_signal(self, column: int) -> bool:
         """Whether a nameless column holds values and not the settings of an instrument."""
-        kinds = {kind(_cell(row, column)) for row in self.rows[self.start :]}
+        kinds = {kind(cell_at(row, column)) for row in self.rows[self.start :]}
         return column in self.valued or kinds - {Kind.NOTHING} == {Kind.VALUE}
-
-
-def _cell(row: Sequence[str], index: int) -> str:
-    return row[index] if index < len(row) else ""
 
 
 def _trimmed(kinds: list[Kind]) -> Profile:
     while kinds and kinds[-1] == Kind.NOTHING:
         kinds.pop()
     return tuple(kinds)
-
-
-def _is_units(row: Row) -> bool:
-    words = [cell for cell in row if cell and kind(cell) != Kind.VALUE]
-    units = [word for word in words if _UNIT.fullmatch(BRACKETED.sub("", word).strip() or "-")]
-    return 2 * len(units) > len(words)
 
 
 def _skipped(index: int, row: Row) -> str:
@@ -229,7 +248,7 @@ def _rows_like(body: list[Cells], row: Row, first: int) -> Mask:
     """Which rows of ``body`` equal ``row``. Column ``first`` rules most of them out."""
     same = np.ones(len(body[0]), dtype=bool)
     for index in sorted(range(len(body)), key=lambda i: (body[i].type != pa.float64(), i != first)):
-        cells, wanted = body[index], _cell(row, index)
+        cells, wanted = body[index], cell_at(row, index)
         if cells.type != pa.float64():
             equal = pc.equal(pc.ascii_trim_whitespace(cells), wanted).fill_null(not wanted)
         elif wanted or not cells.null_count:
@@ -240,21 +259,3 @@ def _rows_like(body: list[Cells], row: Row, first: int) -> Mask:
         if not same.any():
             break
     return same
-
-
-def _stated_sample_time(above: list[Row]) -> float | None:
-    """The number beside or under a label such as "Sample interval", unless a unit follows it."""
-    for row, below in zip_longest(above, above[1:], fillvalue=list[str]()):
-        for index, label in enumerate(row):
-            label = re.sub(r"([(\[]s[)\]])?[:=]?$", "", folded(label))
-            unit = _cell(row, index + 2)
-            if SAMPLE_TIME.fullmatch(label) and (unit == "s" or kind(unit) != Kind.TEXT):
-                return _positive(_cell(row, index + 1)) or _positive(_cell(below, index))
-    return None
-
-
-def _positive(cell: str) -> float | None:
-    plain = cell.replace(",", ".")
-    if decimal_marks(cell) and re.fullmatch(r"[\d]*\.?\d+([eE][-+]?\d\d?)?", plain.strip()):
-        return float(plain) or None
-    return None

@@ -40,6 +40,11 @@ class Options:
             raise SettingError(f"decimal is {self.decimal!r}; expected '.' or ','.")
 
     @property
+    def ignores_time(self) -> bool:
+        """Whether the rows are to be taken as evenly spaced, whatever their times."""
+        return str(self.time).lower() == "none" and self.time is not None
+
+    @property
     def markers(self) -> list[str]:
         """What stands for a missing value, as text in lower case."""
         return [str(marker).strip().lower() for marker in listed(self.missing)]

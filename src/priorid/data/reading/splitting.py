@@ -22,6 +22,12 @@ from priorid.errors import DataError
 COMMENT = re.compile(rf"(?i)#(?<![^\r\n]#)(?!(?:{SHEET_ERROR})(?:[\s,;|]|$))[^\r\n]*".encode())
 """A line that starts with #, but not with a spreadsheet's error such as #N/A."""
 _PLAIN_NO_VALUE = ["", "NaN", "nan", "NA"]
+# Before 3.1, pandas' own conversion gets the last digit of many numbers wrong.
+_EXACT = (
+    {}
+    if [*map(int, pd.__version__.split(".")[:2])] >= [3, 1]
+    else {"float_precision": "round_trip"}
+)
 _PIECE = 1 << 20  # Bytes: few enough to stay in the cache.
 
 
@@ -55,7 +61,7 @@ def number_columns(
         if b"\0" in found:
             return None
         try:
-            if b"#" in found:
+            if b"#" in found or not numeric:
                 columns = _in_pieces(raw, separator, width, numeric, mark)
             else:
                 columns = _from_disk(path, raw, separator, width, skipped, numeric, mark)
@@ -97,7 +103,7 @@ def _from_disk(
 def _in_pieces(
     raw: mmap.mmap, separator: str, width: int, numeric: Collection[int], mark: str
 ) -> list[Cells]:
-    """The rest of a file with comments. Only the pieces that have any are searched for them."""
+    """The rest of a file by Arrow. Only the pieces that have comments are searched for them."""
     ends = [raw.tell()]
     while ends[-1] < len(raw):
         ends.append(raw.find(b"\n", ends[-1] + _PIECE) + 1 or len(raw))
@@ -169,6 +175,7 @@ def _frame(
         skip_blank_lines=False,
         skipinitialspace=True,
         compression=None,
+        **_EXACT,
     )
 
 

@@ -1,7 +1,7 @@
 """Dates and times of day, however they are spelled, as seconds."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import date
@@ -22,11 +22,17 @@ _DATE = (
     rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](?:\d{{4}}|\d\d)"
     rf"|\d\d?[-/. ]*{_MONTH}[-/, ]*(?:\d{{4}}|\d\d)|{_MONTH} \d\d?,? \d{{4}}"
 )
+_YEARLESS = rf"\d\d?[-/]\d\d?|\d\d?\.\d\d?\.|\d\d?[-/. ]*{_MONTH}|{_MONTH} +\d\d?"
 _CLOCK = (
-    r"(?P<hour>\d{1,4})[:.](?P<minute>[0-5]\d)(?:[:.](?P<second>[0-6]\d))?(?:[.,](?P<part>\d+))?"
+    r"(?P<hour>\d{1,4})[:.](?P<minute>[0-5]\d)(?:[:.](?P<second>[0-6]\d)(?::(?P<ticks>\d+))?)?"
+    r"(?:[.,](?P<part>\d+))?"
     r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt)?(?:(?P<zone>[-+]\d\d):?(?P<zone_minute>\d\d)?)?"
 )
-_STAMP = rf"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<date>{_DATE})?[t_, ]*(?:{_CLOCK})?$"
+_STAMP = (
+    r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+    rf"(?:(?P<date>{_DATE})(?:[t_, ]*|[-/])|(?P<yearless>{_YEARLESS})[t_, ]+"
+    rf"|(?P<days>-?\d+) days?,? ?\+?|[t_, ]*)(?:{_CLOCK})?$"
+)
 _COMPACT = (
     r"((?:19[7-9]|20[0-4])\d)(0[1-9]|1[0-2])([0-3]\d)(?:[t_ ]?([0-2]\d):?([0-5]\d):?([0-5]\d)?)?"
 )
@@ -36,7 +42,7 @@ _match = re.compile(_STAMP).match
 def is_stamp(cell: str) -> bool:
     """Whether ``cell`` is a date, a time of day or both, and not a number such as 10.25."""
     found = _match(cell.strip().lower())
-    return bool(found and (found["date"] or found["second"] or ":" in cell))
+    return bool(found and (found["date"] or found["days"] or found["second"] or ":" in cell))
 
 
 def is_compact(cell: str) -> bool:
@@ -49,8 +55,13 @@ def is_date(cell: str) -> bool:
     return bool(re.fullmatch(_DATE, cell.strip().lower()))
 
 
-def seconds(cells: Any, order: str | None, where: Callable[[int], str]) -> Vector:
-    """The seconds from the first stamp to each. ``where`` names a row's place."""
+def seconds(
+    cells: Any, order: str | None, where: Callable[[int], str], starts: Sequence[int]
+) -> Vector:
+    """The seconds from the first stamp to each.
+
+    ``where`` names a row's place. At each of ``starts``, the stamps of another channel begin.
+    """
     if not cells.null_count and not pa.types.is_integer(cells.type):
         for zone in None, "UTC":
             with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):  # ISO 8601 is quick.
@@ -69,8 +80,9 @@ def seconds(cells: Any, order: str | None, where: Callable[[int], str]) -> Vecto
         digits = pc.binary_join_element_wise(prefix, pc.struct_field(parts, name), "")
         return np.asarray(pc.if_else(given(name), digits, "0").cast(pa.float64()))
 
-    dated = pc.any(given("date")).as_py()
-    if (row := pc.index(given("date" if dated else "hour"), False).as_py()) >= 0:
+    dated = next((name for name in ("date", "yearless") if pc.any(given(name)).as_py()), None)
+    valid = given(dated) if dated else pc.or_(given("hour"), given("days"))
+    if (row := pc.index(valid, False).as_py()) >= 0:
         raise DataError(
             f"{where(row)} holds {str(cells[row].as_py() or '')[:40]!r}; expected a stamp such as "
             "2024-01-31 18:00:00. Correct it, or ignore the times with time='none' (--time)."
@@ -79,15 +91,33 @@ def seconds(cells: Any, order: str | None, where: Callable[[int], str]) -> Vecto
     hour = np.where(given("half"), hour % 12 + 12 * np.asarray(pc.equal(half, "pm")), hour)
     offset = 60 * number("zone") + np.copysign(number("zone_minute"), number("zone"))
     clock = 60 * (60 * hour + number("minute") - offset) + number("second") + number("part", ".")
+    if digits := pc.max(pc.utf8_length(pc.struct_field(parts, "ticks"))).as_py():
+        if number("ticks").max() < 60 and digits < 3 and not dated:
+            raise DataError(
+                f"{where(0)} holds {cells[0].as_py()!r}, which may end in seconds, hundredths or "
+                "frames. Ignore the times with time='none' and dt=STEP (--time, --dt)."
+            )
+        clock += number("ticks") / 10**digits  # Some loggers leave out the zeros in front.
     if dated:
-        return _with_dates(pc.struct_field(parts, "date"), clock - clock[0], order)
+        return _with_dates(pc.struct_field(parts, dated), clock - clock[0], order, starts)
+    if pc.any(given("days")).as_py():
+        clock += DAY * number("days")
+        return clock - clock[0]
 
     period = DAY
     if pc.match_substring_regex(text[:1], r"^\d+:\d\d[.,]\d+$")[0].as_py():  # Minutes: 59:58.5.
         fraction = np.where(given("second"), number("second", "."), number("part", "."))
         clock, period = 60 * hour + number("minute") + fraction, 3600
-    midnights = np.cumsum(np.diff(clock, prepend=clock[0]) < -period / 2)
-    return clock - clock[0] + period * midnights
+    return _unwrapped(clock - clock[0], period, starts)
+
+
+def _unwrapped(times: Vector, period: float, starts: Sequence[int]) -> Vector:
+    """Times that go on rising where the stamps start over, as at midnight."""
+    turns = [
+        np.cumsum(np.diff(part, prepend=part[0]) < -period / 2) - round(part[0] / period)
+        for part in np.split(times, starts[1:])
+    ]
+    return times + period * np.concatenate(turns)
 
 
 def _elapsed(cells: Any, stamp: Any) -> Vector:
@@ -103,7 +133,7 @@ def _elapsed(cells: Any, stamp: Any) -> Vector:
     return times
 
 
-def _with_dates(dates: Any, clock: Vector, order: str | None) -> Vector:
+def _with_dates(dates: Any, clock: Vector, order: str | None, starts: Sequence[int]) -> Vector:
     """Add the days to ``clock``, with day and month in the one order that makes sense."""
     distinct = pc.unique(dates)
     spelled, which = distinct.to_pylist(), np.asarray(pc.index_in(dates, distinct))
@@ -111,11 +141,15 @@ def _with_dates(dates: Any, clock: Vector, order: str | None) -> Vector:
     readings: list[Vector] = []
     failures = []
     for candidate in [order] if order else orders:
-        days = [_day(text, candidate) for text in spelled]
+        # Dates without a year are in a leap year only if they need to be.
+        year = 2001 if all(_day(text, candidate, 2001) for text in spelled) else 2000
+        days = [_day(text, candidate, year) for text in spelled]
         if 0 in days:
             failures.append(days.index(0))
             continue
         times = (np.array(days) - days[0])[which] * DAY + clock
+        if not is_date(spelled[0]):
+            times = _unwrapped(times, (366 if year == 2000 else 365) * DAY, starts)
         if not any(np.array_equal(times, other) for other in readings):
             readings.append(times)
     if not readings:
@@ -124,7 +158,12 @@ def _with_dates(dates: Any, clock: Vector, order: str | None) -> Vector:
             "Correct it, or give date_order='dmy', 'mdy' or 'ymd' (--date-order)."
         )
     if len(readings) > 1:  # A log that runs through midnight goes on with the next day.
-        readings = [times for times in readings if np.abs(np.diff(times)).max() < DAY]
+        readings = [
+            times
+            for times in readings
+            if max(np.abs(np.diff(part)).max(initial=0) for part in np.split(times, starts[1:]))
+            < DAY
+        ]
     if len(readings) != 1:
         raise DataError(
             f"Dates such as {spelled[-1]!r} may have the day or the month first. Give "
@@ -133,11 +172,13 @@ def _with_dates(dates: Any, clock: Vector, order: str | None) -> Vector:
     return readings[0]
 
 
-def _day(text: str, order: str) -> int:
+def _day(text: str, order: str, unstated_year: int) -> int:
     """The number of the day, or 0 if there is no such date."""
     fields = re.findall(r"\d+", text)
     if month := re.search("[a-z]{3}", text):
         fields, order = [str(_MONTHS.index(month[0]) + 1), *fields], "mdy"
+    if len(fields) == 2:
+        fields, order = [*fields, str(unstated_year)], order.replace("y", "") + "y"
     elif len(fields[0]) == 4:
         order = "ymd"
     elif len(fields[2]) == 4 and order == "ymd":

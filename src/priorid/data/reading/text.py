@@ -2,16 +2,20 @@
 
 import csv
 import re
-from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+import chardet
 import pyarrow.compute as pc
 
+from priorid.data.reading import monitor
 from priorid.data.reading.cells import SAMPLE, Cells, Kind, decimal_marks, kind
 from priorid.data.reading.columns import Columns
-from priorid.data.reading.layout import HEADER_ROWS, Layout, Row
+from priorid.data.reading.header import Row
+from priorid.data.reading.layout import HEADER_ROWS, Layout
 from priorid.data.reading.options import Options
+from priorid.data.reading.records import holds_records, read_records
 from priorid.data.reading.splitting import COMMENT, number_columns, text_columns
 from priorid.data.reading.stamps import is_compact, is_date, is_stamp
 from priorid.errors import DataError
@@ -19,24 +23,34 @@ from priorid.errors import DataError
 # In order of preference: a comma may be a decimal mark, and a space may be part of a stamp.
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 # A few names among numbers cannot tell one code page from another, so only one is tried.
-_NARROW, _WIDE = ["utf_8", "cp1252"], ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 HEAD_BYTES = 1 << 20
 _HEAD_NUMBERS = 1_500  # Enough of the table to outweigh whatever stands above it.
 # A quoted cell may hold line ends, as a name with its unit below it does.
 _LINE = re.compile(rb'(?:(?<![^,;\t\r\n])"[^"]{0,200}"|[^\r\n])*+(?:\r\n|\r|\n|\Z)')
+_JSON = re.compile(rb'\s*(\[\s*)?{\s*"')
+_WORDS = re.compile(rb'\n([A-Za-z\[*>=][^\r\n"]*)(?![^\r\n])')
 
 
 def read_text(raw: bytes, options: Options) -> Columns:
-    """The columns of delimited or space-aligned text."""
+    """The columns of text in any of its forms."""
     raw, encoding = _as_utf8(raw, options.encoding)
+    if holds_records(raw):
+        columns = read_records(raw)
+        return replace(columns, facts={"Format": f"text in {encoding}", **columns.facts})
+    if _JSON.match(raw) and raw.rstrip().endswith((b"]", b"}")):
+        raise DataError("This is one JSON document; expected JSON lines, an object on each line.")
+    notes: list[str] = []
+    raw = monitor.as_table(raw, notes) if monitor.is_stamped(raw) else raw
     head = _head(raw)
     separator, layout = _best_layout(head, options.markers)
     body = raw[sum(map(len, head[: layout.start])) :]
-    cut = _unfinished_line(body, separator, layout)
-    cells = text_columns(body.removesuffix(cut), separator, layout.width, layout.start)
+    if cut := _unfinished_line(body, separator, layout):
+        notes.append(f"Skipped the last line, which breaks off: {_decoded(cut)[:60]!r}.")
+    body = _without_messages(body.removesuffix(cut), separator, layout, notes)
+    cells = text_columns(body, separator, layout.width, layout.start)
     columns = _named(cells, head, separator, layout, encoding)
-    if cut:
-        columns.notes.append(f"Skipped the last line, which breaks off: {_decoded(cut)[:60]!r}.")
+    columns.notes.extend(notes)
     return columns
 
 
@@ -45,14 +59,17 @@ def read_long_text(path: Path, top: bytes, options: Options) -> Columns | None:
     if b"\0" in top or b"\n" not in top:
         return None
     top, encoding = _as_utf8(top[: top.rindex(b"\n") + 1], options.encoding)
+    if holds_records(top) or _JSON.match(top) or monitor.is_stamped(top):
+        return None
     head = _head(top)
     separator, layout = _best_layout(head, options.markers)
     row = layout.rows[layout.typical]
     numeric = [i for i in layout.valued if not is_stamp(row[i]) and not is_compact(row[i])]
     marks = [options.decimal] if options.decimal else [*layout.marks] or ["."] * (separator != ";")
-    if not numeric or len(marks) != 1:
-        return None
-    cells = number_columns(path, separator, layout.width, layout.start, numeric, marks[0])
+    split = partial(number_columns, path, separator, layout.width, layout.start)
+    # The values of tags are often mixed with words, so they stay text until a tag is chosen.
+    is_plain = numeric and len(marks) == 1 and (separator == " " or Kind.TEXT not in layout.profile)
+    cells = (is_plain and split(numeric, marks[0])) or split([], ".")
     return _named(cells, head, separator, layout, encoding) if cells else None
 
 
@@ -76,25 +93,39 @@ def _unfinished_line(body: bytes, separator: str, layout: Layout) -> bytes:
     return lines[1] if is_short and Kind.VALUE in map(kind, last) else b""
 
 
-def _as_utf8(raw: bytes, encoding: str | None) -> tuple[bytes, str]:
-    wide = b"\0" in raw[:8] or raw.startswith((BOM_UTF16_LE, BOM_UTF16_BE))
-    if encoding is None and raw.isascii() and not wide:
-        return raw, "ascii"
-    if encoding is None:
-        from charset_normalizer import from_bytes
+def _without_messages(body: bytes, separator: str, layout: Layout, notes: list[str]) -> bytes:
+    """``body`` with empty lines in place of words that a device printed between its samples."""
+    usual = layout.rows[layout.typical]
+    if layout.valued[0] or len(layout.valued) < 2 or usual[0][:1].isalpha():
+        return body
+    messages: list[tuple[int, str]] = []
 
-        matches = from_bytes(raw, cp_isolation=_WIDE if wide else _NARROW, threshold=1.0)
-        match = min(matches, key=lambda m: "utf_8" not in m.could_be_from_charset, default=None)
-        if match is None:
-            raise DataError(
-                "This is not text in a usual encoding, nor an Excel, MAT, NumPy or Parquet file. "
-                "If it is text, give encoding= (--encoding), such as cp1251 or shift_jis."
-            )
-        encoding = match.encoding
+    def blanked(line: re.Match[bytes]) -> bytes:
+        cells = _split(text := _decoded(line[1]), separator)
+        values = [kind(cell) == Kind.VALUE for cell in cells]
+        is_row = len(cells) == len(usual) or 2 * sum(values) >= len(layout.valued) < len(cells) + 1
+        if is_row or not cells or kind(cells[0]) != Kind.TEXT or cells[0].lower() in layout.markers:
+            return line[0]
+        number = 0 if messages else layout.start + body.count(b"\n", 0, line.start()) + 2
+        messages.append((number, text))
+        return b"\n"
+
+    cleaned = _WORDS.sub(blanked, body)
+    notes += monitor.message_notes(messages)
+    return cleaned
+
+
+def _as_utf8(raw: bytes, encoding: str | None) -> tuple[bytes, str]:
+    if encoding is None:
+        found = chardet.detect(raw, include_encodings=_ENCODINGS, max_bytes=len(raw) + 1)
+        encoding = found["encoding"] or "utf-8"
     try:
         return raw.decode(encoding).removeprefix("\ufeff").encode(), encoding
     except (LookupError, UnicodeError) as error:
-        raise DataError(f"Cannot read this as {encoding}: {error}.") from None
+        raise DataError(
+            f"Cannot read this as {encoding} ({error}), nor as a binary format that priorid "
+            "knows. If it is text, give its encoding= (--encoding), such as cp1251 or shift_jis."
+        ) from None
 
 
 def _head(raw: bytes) -> list[bytes]:
@@ -102,7 +133,7 @@ def _head(raw: bytes) -> list[bytes]:
     lines: list[bytes] = []
     numbers = 0
     for line in _LINE.finditer(raw, 0, HEAD_BYTES):
-        enough = len(lines) == SAMPLE or (numbers > _HEAD_NUMBERS and len(lines) > 20)
+        enough = len(lines) == SAMPLE or (numbers > _HEAD_NUMBERS and len(lines) > 60)
         if line.end() == HEAD_BYTES and not lines:
             raise DataError(f"The first line is over {HEAD_BYTES:,} bytes long; expected a table.")
         if enough or line.end() == HEAD_BYTES:
@@ -198,7 +229,7 @@ def _aligned(line: str, typical: str) -> Row:
             i for i, f in enumerate(fields) if f.start() < phrase.end() and phrase.start() < f.end()
         ]
         if len(under) != 1 or len(fields) != len(row) or row[under[0]]:
-            return []
+            return names if len(names) == len(values) - 1 else []  # R names no row names.
         row[under[0]] = phrase[0]
     return row
 
@@ -209,7 +240,7 @@ def _require_full_rows(columns: Columns, layout: Layout) -> None:
         if column.number == layout.valued[-1] + 1 and column.cells[:-1].null_count:
             row = pc.index(column.cells.is_null(), True).as_py()
             raise DataError(
-                f"{column.where(columns.lines, row)} is empty, and with spaces as separators it "
+                f"{column.where(row)} is empty, and with spaces as separators it "
                 "is unclear which value the line lacks. Write NaN in its place."
             )
 
