@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from priorid import progress
 from priorid.checks import nonnegative, whole_number
 from priorid.data import Channels, Data
-from priorid.data.spikes import without_spikes
+from priorid.data.faults import faults
 from priorid.pem.priors.base import Prior, as_priors
 from priorid.search import work
 from priorid.search.arena import Arena, is_sparse
@@ -59,7 +59,7 @@ def identify(
     """
     began = time.time()
     Channels.of(data)
-    data = without_spikes(data)
+    data = faults(data).removed(data)
     priors = as_priors(priors)
     effort, seed = nonnegative("effort", effort, zero=False), whole_number("seed", seed)
     seconds = math.inf

@@ -61,7 +61,7 @@ class Path:
         for _ in range(n + 1):
             step.append(self.gain * (state[0] + self.zero * state[1]) / below[0])
             state = sample @ state
-        a = np.poly(sample[:n, :n]).real
+        a = np.poly(sample[:n, :n]).real.astype(float)
         b = np.convolve(a, np.diff(step))[: n + (self.delay > whole)]
         return np.append(np.zeros(whole + 1), b), a
 
@@ -82,7 +82,7 @@ class KnownPlant:
     input_curvature: float = 0.0
     output_curvature: float = 0.0
 
-    def response(self, u: Matrix, load: ArrayLike = 0.0) -> Vector:
+    def response(self, u: Matrix, load: Vector | float = 0.0) -> Vector:
         """The output under ``u``, (N, inputs), from rest at u0. ``load`` enters the first path."""
         drive = bent(u - self.u0, self.input_curvature)
         drive[:, 0] += load
@@ -103,7 +103,7 @@ class KnownPlant:
         return bent(rest + change, self.output_curvature) - bent(rest, self.output_curvature)
 
     def _inner(self, level: Vector) -> float:
-        return bent(level - self.u0, self.input_curvature) @ [path.gain for path in self.paths]
+        return float(bent(level - self.u0, self.input_curvature) @ [p.gain for p in self.paths])
 
 
 def bent(x: ArrayLike, curvature: float) -> Vector:

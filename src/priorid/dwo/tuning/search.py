@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from priorid.data import Channels, Data
-from priorid.data.spikes import without_spikes
+from priorid.data.faults import faults
 from priorid.dwo.choices import Choices
 from priorid.dwo.model import DwoModel
 from priorid.dwo.tuning.anchors import best_anchors, given_anchor, linear_anchor
@@ -32,7 +32,7 @@ def fit(settings: "DWO", data: Data, independent: bool = False) -> DwoModel:
     """The model of ``settings`` on ``data``. ``independent`` rows have no neighbours in time."""
     channels = Channels.of(data)
     if settings.searches_anchor and not independent:
-        data = without_spikes(data)
+        data = faults(data).removed(data)
         channels = Channels.of(data)
     given = settings.anchor if isinstance(settings.anchor, LaggedModel) else None
     if given is not None:
