@@ -98,6 +98,14 @@ def test_more_outputs_than_inputs_end_on_the_least_squares_compromise():
     assert loop_of(model, [1, 0], 3).u[-1] == pytest.approx(1 / 5, abs=5e-3)
 
 
+def test_an_average_of_unstable_models_is_held():
+    members = [pid.from_control(1 / (lag * s - 1), 1.0) for lag in (20, 21)]
+    mpc = pid.MPC(average := pid.Average.of(members, [2, 3]))
+    mpc.reset(u=0)
+    assert mpc.run(members[0], 0.5, samples=1000).y[-500:] == pytest.approx(0.5, abs=1e-3)
+    assert pid.tune_pid(average).margins.peak_sensitivity <= 1.6
+
+
 def test_the_default_horizon_covers_the_dead_time_and_the_rise():
     assert pid.MPC(pid.from_control(1 / (1 + s), 1.0)).horizon == 20
     assert pid.MPC(pid.from_control(1 / (1 + 20 * s), 1.0, delay=50)).horizon in range(94, 99)

@@ -20,7 +20,7 @@ from priorid.control.loop import ClosedLoop, run_loop
 from priorid.control.observer import Observer, replay
 from priorid.control.plants import Plant
 from priorid.control.prediction import Prediction
-from priorid.control.probing import horizons, probe, probe_points
+from priorid.control.probing import controllable, horizons, probe, probe_points
 from priorid.control.reuse import steps_of
 from priorid.control.settings import Bounds, PerChannel, Settings, lengths
 from priorid.control.signals import Signals
@@ -151,7 +151,8 @@ class MPC:
             "input_target": input_target,
             "input_weight": input_weight,
         }
-        channels, form = model.channels, model.innovation_form()
+        self._plant = controllable(model)
+        channels, form = model.channels, self._plant.innovation_form()
         settings = Settings.of(given, channels, manipulated)
         settings.require_switchable(self._switched, inputs)
 
@@ -430,13 +431,13 @@ class MPC:
             return False
         bounds = Bounds(future.u_limits.low[0], future.u_limits.high[0])
         wanted = self._controller.wanted
-        state = self.model.plant_state(observer.state)
-        return can_hold(self.model, state, observer.u, future.manipulated, wanted, bounds)
+        state = self._plant.plant_state(observer.state)
+        return can_hold(self._plant, state, observer.u, future.manipulated, wanted, bounds)
 
     def _guess_input(self) -> None:
         """Take the input to be the one at which the model would rest at the measurement."""
         others = dict(zip(self.disturbances, self._signals.last_disturbance, strict=True))
-        guess = resting_input(self.model, others, self._observer.measured)
+        guess = resting_input(self._plant, others, self._observer.measured)
         self._controller.restart(np.clip(guess[self._future.manipulated], *self.settings.u))
         self._knows_input = True
 
@@ -454,7 +455,7 @@ class MPC:
         future.u[0] = future.u[future.first_move]
         future.u[0, future.manipulated] = future.previous
         with suppress(Exception):  # The step then fails too, and says why.
-            self._follow(at_rest(self.model, future.u[0], y), future.u[0])
+            self._follow(at_rest(self._plant, future.u[0], y), future.u[0])
         self._observer.measured[:] = y
 
     def _report(self, status: int, missing: tuple[str, ...]) -> None:

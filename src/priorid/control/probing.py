@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from priorid.arrays import Indices, Mask, Matrix, Tensor, Vector
-from priorid.errors import SettingError
+from priorid.errors import PrioridError, SettingError
 from priorid.model import Average, Linearization, Model, Stepper
 from priorid.model.machine import RUN_FAILURES
 from priorid.model.steady import held
 from priorid.pem.disturbance.disturbed import Disturbed
 
+UNSTABLE = 1e-5  # A pole any nearer to the unit circle is a fitted integrator's.
 _PLACES = (0.1, 0.5, 0.9)  # In the training range. One place might lie in a dead zone.
 _NEGLIGIBLE = 0.05  # Of the peak of the impulse response.
 _LARGEST_INPUT_NOISE = 10.0  # Standard deviations.
@@ -45,6 +46,25 @@ class Horizons(NamedTuple):
 
     default: int
     longest: float
+
+
+def controllable(model: Model) -> Model:
+    """``model``, or the heaviest member of an average whose members are unstable.
+
+    Each member has its own copy of the unstable pole, and no input can hold them all.
+    """
+    if not isinstance(model, Average):
+        return model
+    weights = model.weights.mean(axis=1) * [_is_unstable(member) for member in model.members]
+    if np.count_nonzero(weights) > 1 and weights.sum() > 0.5:
+        return controllable(model.members[np.argmax(weights)])
+    return model
+
+
+def _is_unstable(model: Model) -> bool:
+    with suppress(PrioridError):
+        return min(map(_growth, probe_points(model))) > 1 + UNSTABLE
+    return False
 
 
 def horizons(model: Model, points: list[Linearization], manipulated: Indices) -> Horizons:

@@ -144,7 +144,7 @@ def _constants(mpc: MPC) -> dict[str, Any]:
         "U_STD": future.u_std,
         "Y_MEAN": channels.y.mean,
         "Y_STD": channels.y.std,
-        "FIRST_STATE": first_state(mpc.model, None),
+        "FIRST_STATE": first_state(mpc._plant, None),
         "INNOVATIONS": observer.innovations,
         "NOISES": len(observer.innovations),
         "INPUT_NOISE": observer.input_noise,

@@ -82,9 +82,6 @@ def operating_points(model: Model, at: Matrix | None) -> list[Linearization]:
                 points.append(point)
     if not points:
         raise SettingError("The model fails all over its training range, so it cannot be tuned.")
-    if isinstance(model, Average) and (np.abs(points[0].poles) > 1 + _NEAR_CIRCLE).sum() > 1:
-        # Each member has its own copy of an unstable pole, and no controller can hold them all.
-        return operating_points(model.members[np.argmax(model.weights.sum(axis=1))], at)
     return points
 
 

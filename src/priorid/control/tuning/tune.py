@@ -7,6 +7,7 @@ import numpy as np
 
 from priorid.arrays import Indices
 from priorid.checks import at_most, nonnegative, whole_number
+from priorid.control.probing import UNSTABLE, controllable
 from priorid.control.tuning.analysis import Loop, load_errors, settling_samples
 from priorid.control.tuning.forms import PID
 from priorid.control.tuning.pairing import paired, relative_gains
@@ -23,7 +24,6 @@ _USUAL_BOUND, _LOOSER_BOUNDS = 1.6, (1.3, 1.6, 1.8, 2.0, 2.5, 3.0, 4.0, 6.0)
 _WORTH_A_DERIVATIVE = 0.6  # Of the error of PI. A derivative passes on more of the sensor's noise.
 _DETUNINGS = 1.1 ** np.arange(40)
 _MOST_DRAWS = 1_000
-_UNSTABLE = 1e-5  # A pole any nearer to the unit circle is a fitted integrator's.
 
 
 def tune_pid(
@@ -77,7 +77,7 @@ def tune_pid(
     )
     levels = None if at is None else as_levels("at", at, model.inputs, model.channels.u.mean)
 
-    points = operating_points(model, levels)
+    points = operating_points(controllable(model), levels)
     gains = relative_gains(points[0], rows, columns)
     places = paired(gains)
     pairs = list(zip(rows[places[0]].tolist(), columns[places[1]].tolist(), strict=True))
@@ -174,7 +174,7 @@ def _compared(
     ]
     if in_use[own]:
         named["current"] = running[own]
-    if np.abs(plants.points[0].poles).max(initial=0.0) < 1 + _UNSTABLE:
+    if np.abs(plants.points[0].poles).max(initial=0.0) < 1 + UNSTABLE:
         named |= rule_settings(plants.frequencies / plants.dt, plants.responses[0, 0, :, own, own])
 
     candidates = {}
