@@ -9,7 +9,7 @@ over that of an MPC that knows the true equations and reads the true state.
 The peer is IPOPT on the neural NARX model: single shooting, which is faster here than multiple
 shooting, exact Hessians, a warm start of primal and dual variables, and no printing. Its time is
 that of the solver's call alone. It has no Kalman filter; of three rates for averaging its one-step
-errors, the one with the least cost is reported.
+errors, the one with the least cost is reported. Times are CPU times.
 """
 
 import argparse
@@ -57,9 +57,9 @@ class Ipopt:
 
     def step(self, state, bias, setpoint):
         given = casadi.DM(np.concatenate([state, self.u, bias, setpoint]))
-        began = time.perf_counter()
+        began = time.thread_time()
         answer = self.solver(p=given, **self.arguments)
-        self.seconds.append(time.perf_counter() - began)
+        self.seconds.append(time.thread_time() - began)
         stages = {key: answer[key].full().reshape(HORIZON, -1) for key in ("x", "lam_x")}
         for key, rows in stages.items():
             self.arguments[key + "0"] = casadi.DM(np.append(rows[1:], rows[-1]))
@@ -122,9 +122,9 @@ class Trial:
         mpc.reset(recent)
 
         def control(y, setpoint):
-            began = time.perf_counter()
+            began = time.thread_time()
             u = mpc.step(y, setpoint)
-            seconds.append(time.perf_counter() - began)
+            seconds.append(time.thread_time() - began)
             return u
 
         return self.cost(running, recent, control), seconds

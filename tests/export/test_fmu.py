@@ -16,11 +16,18 @@ fmpy = pytest.importorskip("fmpy")
 validation = pytest.importorskip("fmpy.validation")
 needs_compiler = pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")
 INIT = 30
+# One of each family. The wrapper is the same for all, and each build takes a second or two.
+FAMILIES = (
+    "armax, static, time series, polynomial, basis, local linear, neural, load, softabs, curved, "
+    "hammerstein-wiener, wiener-hammerstein, process, output error, transfer function, stiff, "
+    "robust average"
+)
 
 
 @needs_compiler
-def test_an_fmu_is_valid_and_runs_as_the_model_does(case, tmp_path):
-    (model, data), path = case, tmp_path / "plant.fmu"
+@pytest.mark.parametrize("family", FAMILIES.split(", "))
+def test_an_fmu_is_valid_and_runs_as_the_model_does(named, family, tmp_path):
+    (model, data), path = named(family), tmp_path / "plant.fmu"
     pid.to_fmu(model, path, state=model.initial_state(data[:INIT]))
     assert validation.validate_fmu(str(path)) == []
     folder, dt = fmpy.extract(path, tmp_path / "unzipped"), model.dt or 1.0
