@@ -4,11 +4,15 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
+from priorid import progress
 from priorid.data import Channels, Data, Orders
 from priorid.errors import SettingError
 from priorid.pem.disturbance.noise import Noise
 from priorid.pem.priors.base import check_switches
 from priorid.pem.structures.narx import NarxModel, NarxStructure, every_feature
+from priorid.validation.excerpts import excerpt
+
+_LONG_ORDER, _ROWS_PER_LAG, _STARTING_ROWS = 40, 10, 10_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -99,3 +103,21 @@ class ARMAX(ARX, _ArmaxOrders):
 
     def start(self, data: Data, channels: Channels) -> ArmaxModel:
         return ArmaxModel(**super().start(data, channels).stored_fields())
+
+    def other_starts(self, data: Data, channels: Channels) -> list[ArxModel]:
+        """By Hannan and Rissanen (1982): the errors of a long ARX model stand in for e."""
+        data, model = excerpt(data, _STARTING_ROWS), self.start(data, channels)
+        lags, outputs = model.lags, len(channels.outputs)
+        more = min(_LONG_ORDER, len(data) // (_ROWS_PER_LAG * len(lags.depths)))
+        with progress.listening(None):
+            long = ARX(max(lags.na) + more, max(lags.nb, default=0) + more, lags.nk).fit(data)
+            parts = [part for part in data.experiments if len(part) > long.default_init]
+            u = [np.hstack([part.u, part.y - long.predict(part).y]) for part in parts]
+            taken = max(map(len, channels.inputs + channels.outputs))
+            inputs = channels.inputs + tuple("e" * taken + str(j) for j in range(outputs))
+            extended = Data(u, [part.y for part in parts], inputs=inputs, outputs=data.outputs)
+            nb, nk = lags.nb + (self.nc,) * outputs, lags.nk + (1,) * outputs
+            found = ARX(lags.na, nb, nk, constant=self.constant).fit(extended).parameters
+        names, matrix, offset = model.parameter_map()
+        values = np.array([found[name] for name in names])
+        return [model.with_theta(np.linalg.solve(matrix, values - offset))]
