@@ -82,8 +82,7 @@ class DelayedModel(PhysicalModel):
     def between_scalings(self, system: Affine) -> list[Stage]:
         """The stages of a ``system`` from the scaled taps to the scaled outputs."""
         u, y, inputs = self.channels.u, self.channels.y, self.taps()[:, 0]
-        entry = Affine.scaling(1 / u.std[inputs], -(u.mean / u.std)[inputs])
-        return [entry, system, Affine.scaling(y.std, y.mean)]
+        return [system.between(1 / u.std[inputs], -(u.mean / u.std)[inputs], y.std, y.mean)]
 
     def continued(self, stages: list[Stage]) -> list[Stage]:
         """The ``stages`` of a nonlinear model, which go on along its ``continuations``."""

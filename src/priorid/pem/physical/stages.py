@@ -74,6 +74,27 @@ class Affine(NamedTuple):
             found.append((places, matrix[row, column], slope_places, slopes[p, i, k]))
         return cls(sizes, *map(np.concatenate, zip(*found, strict=True)))
 
+    def between(self, gain: Vector, offset: Vector, std: Vector, mean: Vector) -> "Affine":
+        """This stage after gain * inputs + offset and before std * outputs + mean, as one."""
+        states, inputs, outputs, _ = self.sizes
+        one, zeros, ones = states + inputs, np.zeros(states), np.ones(states)
+        by_row, by_column = np.concatenate([ones, std]), np.concatenate([ones, gain, [1.0]])
+        shifts = np.concatenate([zeros, offset, [0.0]])
+
+        @np.errstate(over="ignore", invalid="ignore")  # The run of such a trial diverges.
+        def scaled(places: IndexMatrix, values: Vector) -> tuple[IndexMatrix, Vector]:
+            columns, values = places[:, 1], values * by_row[places[:, 0]]
+            shifted = shifts[columns] != 0
+            constants = places[shifted]
+            constants[:, 1] = one
+            parts = values * by_column[columns], (values * shifts[columns])[shifted]
+            return np.concatenate([places, constants]), np.concatenate(parts)
+
+        places, values = scaled(self.places, self.values)
+        places = np.concatenate([places, [(states + j, one) for j in range(outputs)]])
+        slopes = scaled(self.slope_places, self.slopes)
+        return Affine(self.sizes, places, np.concatenate([values, mean]), *slopes)
+
 
 class Hinges(NamedTuple):
     """A curve for each channel: c + d v + sum_k w_k sqrt((v - b_k)^2 + s_k^2).
@@ -129,6 +150,8 @@ class _Buffers(NamedTuple):
 
 def in_series(stages: Sequence[Stage]) -> Frame:
     """The step of the stages in turn. Their states, and their parameters, follow each other."""
+    if len(stages) == 1 and isinstance(stages[0], Affine):
+        return _bound(stages[0])
     sizes = np.array([stage.sizes for stage in stages])
     buffers = [
         Frame(_Buffers(np.empty(outputs), np.empty((states + outputs, states + inputs + own))))
@@ -172,7 +195,7 @@ def _affine_step(frame: int, state: Vector, u: Vector, y: Vector, jacobian: Matr
         for k in range(stage.values.size):
             if stage.places[k, 1] < signals:
                 jacobian[stage.places[k, 0], stage.places[k, 1]] += stage.values[k]
-        for k in range(stage.slopes.size):
+        for k in range(stage.slopes.size if jacobian.shape[1] > signals else 0):
             jacobian[at[k, 0], signals + at[k, 2]] += stage.slopes[k] * known[at[k, 1]]
     return OK
 
