@@ -22,6 +22,11 @@ def listening(listener: Listener | None) -> Iterator[None]:
         _listener.reset(token)
 
 
+def listener() -> Listener | None:
+    """Whoever listens now."""
+    return _listener.get()
+
+
 def report(task: str, done: float, total: float) -> None:
     """Tell the listener, if there is one, how far ``task`` has come."""
     if listener := _listener.get():

@@ -10,6 +10,8 @@ from priorid.data.dynamics import repeats
 
 _OWN_LAGS, _OUTPUT_LAGS, _MOST_ROWS, _ROWS_PER_REGRESSOR = 12, 3, 20_000, 5
 _CHANCE, _SHARE = 1e-5, 0.03
+INSEPARABLE = 0.999
+"""The share of an input's variance that the others explain, if it has no moves of its own."""
 _JUMP = 8.0  # Typical errors, beyond which a move is taken for an operator's or a set point's.
 
 

@@ -108,6 +108,16 @@ class DWO:
         centred = self.a is not None or self.b is not None
         return self.anchor in ("auto", "linear") and not (centred or self.is_plain)
 
+    @property
+    def is_self_tuning(self) -> bool:
+        """Whether the lags, the anchor and the whole function class are left to the data."""
+        given = self.na, self.nb, self.nk, self.Q, self.sigma, self.delta, self.Delta, self.R
+        return (
+            self.searches_anchor
+            and all(value is None for value in given)
+            and np.array_equal(self.Ce, 0)
+        )  # type: ignore[arg-type]
+
     def fit(self, data: Data, priors: object = ()) -> DwoModel:
         """A new model of ``data``, which it keeps. Priors belong on an anchor, and are refused."""
         require_data(data)

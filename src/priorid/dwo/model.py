@@ -24,7 +24,7 @@ from priorid.dwo.query import Estimates, Query
 from priorid.dwo.scan import Scan
 from priorid.dwo.solver.certificate import ANSWER_SIZE
 from priorid.errors import DataError, SettingError
-from priorid.model import Dynamics, Interval, LaggedModel, Run, lag_dynamics
+from priorid.model import Dynamics, Interval, LaggedModel, Model, Run, lag_dynamics
 from priorid.storage import UserFunction
 from priorid.summary import Summary
 from priorid.validation import calibrated
@@ -36,7 +36,8 @@ class DwoModel(LaggedModel, kind="dwo.model"):
 
     g is the ``anchor``, or zero. The weights are found anew for each target, over all the rows
     of the training data ``u`` and ``y`` (one matrix for each experiment), and depend on the
-    regressors ``weight_lags``. ``lags`` holds those and the anchor's.
+    regressors ``weight_lags``. ``lags`` holds those and the anchor's. If the anchor stands
+    in for another model and is not corrected, that is the ``source``, and gives the draws.
     """
 
     weight_lags: Lags
@@ -47,6 +48,7 @@ class DwoModel(LaggedModel, kind="dwo.model"):
     basis: UserFunction | None
     has_local_Q: bool
     choices: Choices
+    source: Model | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -176,6 +178,13 @@ class DwoModel(LaggedModel, kind="dwo.model"):
         anchor = anchor and anchor.refitted(data)
         model = self.of(data, self.weight_lags, self.classes, anchor, self.basis, self.has_local_Q)
         return calibrated(replace(model, choices=self.choices), model.refitted, data).prepared()
+
+    def draws(self, n: int = 200, seed: int = 0) -> list[Model]:
+        if self.source is None:
+            raise SettingError(
+                "A DWO model has no parameters to draw. Its runs and predict_interval have bounds."
+            )
+        return self.source.draws(n, seed)
 
     def prepared(self) -> Self:
         """This model with its trees built, so that bad data fails now and no prediction waits."""

@@ -271,6 +271,8 @@ class ParametricModel(Model):
         return fitting.fit(start, data, priors, horizon, max_iterations, weights, warm=warm)
 
     def refitted(self, data: Data) -> Self:
+        if self.report is None:
+            return self
         return self.refit(data, warm=True, max_iterations=_QUICK_ITERATIONS)
 
     def summary(self) -> Summary:

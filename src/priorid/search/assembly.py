@@ -14,7 +14,7 @@ from priorid.data import Data
 from priorid.errors import ConvergenceError, PrioridError
 from priorid.model import Model
 from priorid.model.average import Average
-from priorid.pem import Convex, ParametricModel
+from priorid.pem import Convex, ParametricModel, fitting
 from priorid.search import ranking, work, workers
 from priorid.search.arena import Arena
 from priorid.search.ranking import Ranked, Standings
@@ -28,6 +28,7 @@ _FEWEST_MEMBERS, _MOST_MEMBERS = 3, 16
 _TOLERANCE = 2.0  # Held-out RMSEs from the members' median.
 _ALIKE = 0.05  # Two runs that differ by this share of their error are one.
 _CALIBRATING_CANDIDATES = 3
+_DRAWS_OF_A_MEMBER = 32
 _DROPPED = "dropped halfway"
 
 
@@ -74,11 +75,12 @@ class Assembly:
         if self._simplest:
             own = self._stand_ins([self._simplest.trial], errors)
             simplest = replace(
-                self._simplest.fit.model, calibration=Deferred(partial(calibrate, data, own))
+                _with_draws(self._simplest.fit.model, self._data),
+                calibration=Deferred(partial(calibrate, data, own)),
             )
         return IdentifiedModel(
             arena.channels,
-            tuple(models),
+            tuple(_with_draws(model, self._data) for model in models),
             merged,
             self._tolerance(models, errors),
             self._entries(shares.mean(axis=1)),
@@ -153,6 +155,12 @@ class Assembly:
             not fit or not np.isfinite([fit.held_out, fit.overall]).all() for fit in trial.fits
         )
         return f"{wild} of {len(trial.fits)} fits failed or ran wild" if wild else ""
+
+
+def _with_draws(model: Model, data: Data) -> Model:
+    if isinstance(model, ParametricModel):
+        return fitting.with_draws(model, data, _DRAWS_OF_A_MEMBER)
+    return model
 
 
 def _why_nothing(trials: Sequence[Trial]) -> Exception:

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from priorid.data import Data, Lags
+from priorid.data import Data, Lags, Orders
 from priorid.data.dynamics import Moments
 from priorid.dwo import DWO
 from priorid.dwo.tuning.lags import LagSpace
@@ -75,8 +75,8 @@ class Candidate:
 class Space:
     """The candidates that suit the data and the user's limit on history."""
 
-    def __init__(self, data: Data, max_history: int | None) -> None:
-        self._lags = LagSpace.of(data, None, None, None, max_history)
+    def __init__(self, data: Data, max_history: int | None, nk: Orders | None = None) -> None:
+        self._lags = LagSpace.of(data, None, None, nk, max_history)
         self.history = self._lags.history
         self._inputs, self._outputs = len(data.inputs), len(data.outputs)
         self._delays = [Lags.of(data, 1, 1, nk).nk for nk in self._lags.delays]

@@ -3,25 +3,36 @@
 import math
 import time
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 
 from priorid import progress
 from priorid.checks import nonnegative, whole_number
 from priorid.data import Channels, Data
 from priorid.data.faults import faults
+from priorid.errors import PrioridError
+from priorid.pem.disturbance import findings
+from priorid.pem.disturbance.choice import FAILURES
 from priorid.pem.priors.base import Prior, as_priors
+from priorid.pem.survey import Survey
 from priorid.search import work
 from priorid.search.arena import Arena, is_sparse
 from priorid.search.assembly import Assembly
 from priorid.search.candidates import Space
 from priorid.search.result import IdentifiedModel
 from priorid.search.rounds import TASK, Search
+from priorid.search.surveying import better_of, surveyed_model
+from priorid.search.trials import OutOfTime, quietly
 from priorid.search.workers import working
 from priorid.validation.excerpts import excerpt
 
 _REFIT_ROWS = 200_000  # At an effort of one.
 _REFIT_WORK = 0.6  # Beside that of the search.
 _SEARCH_TIME = 0.75  # Of the time limit. The rest is for refitting.
+_SURVEY_TIME = 0.5
 _SETTLING_ROWS = 10
+_INTERRUPTED = "The search was interrupted. This is the best that it had found."
+_OUT_OF_TIME = "The time limit of {:g} s cut the search short."
 
 
 def identify(
@@ -37,8 +48,10 @@ def identify(
 ) -> IdentifiedModel:
     """Find a good model of ``data``: its delays, its orders, its family and its parameters.
 
-    Candidates are ranked by free runs on blocks of the data that they were not fitted to. The
-    best are refitted to all of it and averaged. Ctrl-C returns the best so far.
+    A log with feedback, drift, a long dead time or few moves is first surveyed with small models
+    that have a disturbance model. If the errors of the best show nothing more to explain, that is
+    the result. Otherwise candidates are ranked by free runs on blocks of the data that they were
+    not fitted to, and the best are refitted and averaged. Ctrl-C returns the best so far.
 
     Parameters
     ----------
@@ -59,7 +72,6 @@ def identify(
     """
     began = time.time()
     Channels.of(data)
-    data = faults(data).removed(data)
     priors = as_priors(priors)
     effort, seed = nonnegative("effort", effort, zero=False), whole_number("seed", seed)
     seconds = math.inf
@@ -68,8 +80,56 @@ def identify(
     if max_history is not None:
         whole_number("max_history", max_history, 1)
 
-    space = Space(data.interpolate() if is_sparse(data) else data, max_history)
-    arena = Arena.of(data, priors, space.history, 0 if max_history else _SETTLING_ROWS)
+    with working(workers, scheduler):  # This checks them, even if no search follows.
+        bad_readings = faults(data)
+    data, notes = bad_readings.removed(data), []
+    survey, surveyed = Survey(data, priors, max_history), None
+    try:
+        with quietly(began + _SURVEY_TIME * seconds, reporting=True):
+            if survey.begin():
+                survey.complete()
+    except OutOfTime:
+        notes.append(_OUT_OF_TIME.format(seconds))
+    except KeyboardInterrupt:
+        if not survey.ranked:
+            raise
+        notes.append(_INTERRUPTED)
+    if survey.ranked and (survey.applies or _INTERRUPTED in notes):
+        with suppress(*FAILURES), quietly(math.inf):
+            surveyed = surveyed_model(survey, data, bad_readings.findings)
+    if surveyed and (survey.is_enough or notes):
+        return replace(surveyed, notes=(*surveyed.notes, *notes))
+
+    space = Space(data.interpolate() if is_sparse(data) else data, max_history, survey.dead_times)
+    try:
+        searched = _searched(
+            data, priors, space, not max_history, effort, seed, began, seconds, workers, scheduler
+        )
+    except PrioridError:
+        if surveyed is None:
+            raise
+        return surveyed
+    said = findings.of_inputs(data, survey.controlled, False)
+    if data.inputs and searched.held_out_error > findings.NO_BETTER_THAN_THE_MEAN:
+        said = (findings.nothing_found(data.outputs), *said)
+    searched = replace(searched, findings=(*said, *bad_readings.findings))
+    return better_of(searched, surveyed, bool(survey.controlled)) if surveyed else searched
+
+
+def _searched(
+    data: Data,
+    priors: tuple[Prior, ...],
+    space: Space,
+    settles: bool,
+    effort: float,
+    seed: int,
+    began: float,
+    seconds: float,
+    workers: int | None,
+    scheduler: str | None,
+) -> IdentifiedModel:
+    """The search by free runs on held-out blocks."""
+    arena = Arena.of(data, priors, space.history, settles * _SETTLING_ROWS)
     allowance = work.allowance(data, effort)
     search = Search(arena, space, allowance, effort, seed, began + _SEARCH_TIME * seconds)
     rows = excerpt(data, int(_REFIT_ROWS * max(effort, 1)))
@@ -83,9 +143,9 @@ def identify(
     except KeyboardInterrupt:
         if not search.standings.fits:
             raise
-        notes.append("The search was interrupted. This is the best that it had found.")
+        notes.append(_INTERRUPTED)
     if search.ran_out_of_time or time.time() > began + seconds:
-        notes.append(f"The time limit of {seconds:g} s cut the search short.")
+        notes.append(_OUT_OF_TIME.format(seconds))
     if not data.inputs:
         notes.append("There are no inputs, so candidates were ranked by short forecasts.")
     assembly = assembly or Assembly(arena, search.trials, rows, math.inf)

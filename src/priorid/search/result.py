@@ -1,11 +1,13 @@
 """What ``identify`` returns."""
 
+import math
 from dataclasses import dataclass
 
+from priorid.errors import SettingError
 from priorid.model import Model
 from priorid.model.average import Average
 from priorid.storage import Storable
-from priorid.summary import Summary, Table
+from priorid.summary import Cell, Summary, Table
 
 SIMPLEST = "best linear model"
 _SHOWN = 10
@@ -28,12 +30,26 @@ class IdentifiedModel(Average, kind="search.identified"):
 
     ``simplest`` is the best linear model, unless the priors allow none. ``held_out_error`` is the
     NRMSE of runs of the best few candidates, averaged, on blocks that they were not fitted to.
+    ``rivals`` are other structures that the data does not rule out, and have a share in the draws.
     """
 
     entries: tuple[Entry, ...]
     simplest: Model | None
     held_out_error: float
     notes: tuple[str, ...]
+    rivals: tuple[Model, ...] = ()
+    rival_weights: tuple[float, ...] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if len(self.rivals) != len(self.rival_weights) or sum(self.rival_weights) > 1:
+            raise SettingError("Each rival needs a weight, and those may add up to 1 at most.")
+
+    def draws(self, n: int = 200, seed: int = 0) -> list[Model]:
+        if not self.rivals:
+            return super().draws(n, seed)
+        own = self.weights.mean(axis=1) * (1 - sum(self.rival_weights))
+        return Average.of([*self.members, *self.rivals], [*own, *self.rival_weights]).draws(n, seed)
 
     @property
     def title(self) -> str:
@@ -49,9 +65,14 @@ class IdentifiedModel(Average, kind="search.identified"):
         shown = tuple(
             entry
             for place, entry in enumerate(self.entries)
-            if place < _SHOWN or entry.weight or entry.remark == SIMPLEST
+            if place < _SHOWN or entry.weight or entry.remark.startswith(SIMPLEST)
         )
-        facts = {"held-out NRMSE": self.held_out_error, "candidates": len(self.entries)}
+        facts: dict[str, Cell] = {
+            "held-out NRMSE": self.held_out_error,
+            "candidates": len(self.entries),
+        }
+        if len(self.members) == 1:
+            facts = {**self.members[0].summary().facts, **facts}
         return Model.summary(self).extended(None, facts, (_table(shown),), self.notes)
 
 
@@ -59,7 +80,7 @@ def _table(entries: tuple[Entry, ...]) -> Table:
     rows = tuple(
         (
             entry.description,
-            entry.error,
+            None if math.isnan(entry.error) else entry.error,
             entry.parameters,
             round(entry.weight, 3) or None,
             entry.remark,

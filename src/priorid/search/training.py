@@ -9,6 +9,7 @@ import numpy as np
 
 from priorid.data import Data
 from priorid.dwo import DWO
+from priorid.dwo.tuning import search as tuning
 from priorid.errors import SettingError
 from priorid.model import Model
 from priorid.pem import ARX, ParametricModel, Stable, fitting
@@ -98,7 +99,7 @@ class Trainer:
         if self._shared is None:
             rows = excerpt(self._arena.whole.train, _DWO_ROWS)
             self.work += _DWO_WORK * len(rows) * math.sqrt(len(rows.outputs))
-            self._shared = settings.fit(rows)
+            self._shared = tuning.fit(settings, rows, is_surveyed=True)
         return self._shared
 
     def _descended(self, model: Any, data: Data, path: Path, stages: Sequence[int]) -> Trained:

@@ -64,7 +64,7 @@ def try_candidate(arena: Arena, job: Job, best: Vector, deadline: float) -> Tria
     trainer, failure = Trainer(arena, job.candidate), None
     may_drop = not (job.candidate.is_linear or arena.is_rich)  # A slow learner may win in the end.
     try:
-        with _quietly(deadline):
+        with quietly(deadline):
             for number in range(len(arena.folds)):
                 try:
                     fits.append(_fit(arena, job, trainer, number))
@@ -83,7 +83,7 @@ def try_candidate(arena: Arena, job: Job, best: Vector, deadline: float) -> Tria
 def refit(arena: Arena, data: Data, candidate: Candidate, fit: Fit, deadline: float) -> Fit:
     """``fit`` trained on with all the ``data``; or as it was, if that does it harm or fails."""
     try:
-        with _quietly(deadline):
+        with quietly(deadline):
             model = Trainer(arena, candidate).refitted(fit.model, data).model
             overall = arena.overall_errors(model)
     except (Exception, OutOfTime):
@@ -112,10 +112,13 @@ def _fit(arena: Arena, job: Job, trainer: Trainer, number: int) -> Fit:
 
 
 @contextmanager
-def _quietly(deadline: float) -> Iterator[None]:
-    """Without warnings or progress, but with an eye on the clock whenever progress is made."""
+def quietly(deadline: float, *, reporting: bool = False) -> Iterator[None]:
+    """Without warnings or, unless ``reporting``, progress, but with an eye on the clock."""
+    listener = progress.listener() if reporting else None
 
-    def watch(*_: object) -> None:
+    def watch(task: str = "", done: float = 0.0, total: float = 0.0) -> None:
+        if listener and task:
+            listener(task, done, total)
         if time.time() > deadline:
             raise OutOfTime
 

@@ -76,7 +76,13 @@ def estimated(
 class Selection:
     """The choice of what ``options`` leave open, on a lively part of a long record."""
 
-    def __init__(self, data: Data, priors: tuple[Prior, ...], options: Options, values: int = _SELECTION_VALUES) -> None:
+    def __init__(
+        self,
+        data: Data,
+        priors: tuple[Prior, ...],
+        options: Options,
+        values: int = _SELECTION_VALUES,
+    ) -> None:
         self.data, self._priors, self._options = data, priors, options
         self._limit = fitting.iteration_limit(options.max_iterations)
         self._steps = min(self._limit, _SELECTION_STEPS)
@@ -120,7 +126,9 @@ class Selection:
             if not other.is_robust:
                 return found
             knee, weights = knee_for(found.residuals), self._weights
-            return estimator.fit(found.model, start, self._steps, knee, relative_weights=weights, near=found)
+            return estimator.fit(
+                found.model, start, self._steps, knee, relative_weights=weights, near=found
+            )
         return None
 
     def finished(self, found: Estimate, bad_readings: tuple[str, ...]) -> Any:

@@ -1,5 +1,6 @@
 """What a fit found in its data, in plain words."""
 
+from collections.abc import Sequence
 from math import log
 
 import numpy as np
@@ -12,6 +13,8 @@ from priorid.pem.disturbance.estimator import EXACT, Estimate
 from priorid.pem.parameters import listing
 
 NOTHING_FOUND = "Nothing was found"
+NO_BETTER_THAN_THE_MEAN = 0.97
+"""The NRMSE of held-out runs from which on a search has found nothing."""
 _TOGETHER = 0.98  # The share of an input's variance that the others explain.
 
 
@@ -28,12 +31,16 @@ def of_estimate(found: Estimate, data: Data, controlled: list[str]) -> tuple[str
     # The free run of too simple a model may explain much, and yet have rough errors.
     runs_well = not found.noise and np.nanvar(found.residuals, axis=0).max() < 0.5
     if silent and not (runs_well or found.dependence.is_significant):
-        said.insert(
-            0,
-            f"{NOTHING_FOUND}: the inputs explain no more of {listing(silent)} than chance would. "
-            "Log a test with larger or longer moves.",
-        )
+        said.insert(0, nothing_found(silent))
     return tuple(said)
+
+
+def nothing_found(outputs: Sequence[str]) -> str:
+    """The finding that these outputs show no response."""
+    return (
+        f"{NOTHING_FOUND}: the inputs explain no more of {listing(outputs)} than chance would. "
+        "Log a test with larger or longer moves."
+    )
 
 
 def of_inputs(data: Data, controlled: list[str], is_allowed_for: bool) -> tuple[str, ...]:

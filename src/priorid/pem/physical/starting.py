@@ -8,6 +8,7 @@ import numpy as np
 from priorid import progress
 from priorid.arrays import Matrix
 from priorid.data import Data
+from priorid.data.evidence import INSEPARABLE, moving_together
 from priorid.data.step_tests import is_step_test
 from priorid.errors import DataError, DivergenceError
 from priorid.pem.disturbance.disturbed import Disturbed
@@ -15,8 +16,9 @@ from priorid.pem.disturbance.innovations import Innovations
 from priorid.pem.disturbance.noise import Disturbance
 from priorid.pem.feasibility import Constraints
 from priorid.pem.optimiser import Problem, minimise
+from priorid.pem.parameters import listing
 from priorid.pem.parametric import ParametricModel
-from priorid.pem.priors.base import M
+from priorid.pem.priors.base import M, Prior
 from priorid.validation.splits import runnable_stretches
 
 _MOST_STRETCHES = 8
@@ -28,6 +30,16 @@ def complete_stretches(data: Data) -> list[Data]:
     if not (stretches := runnable_stretches(data, 0)):
         raise DataError("Too few rows: no row has all of its inputs and outputs.")
     return stretches
+
+
+def require_separable(data: Data, priors: Sequence[Prior]) -> None:
+    """Refuse inputs between whose paths a fit would split their joint effect at random."""
+    if not priors and (together := moving_together(data, INSEPARABLE)):
+        raise DataError(
+            f"The inputs {listing(together)} always moved together, so the data cannot tell "
+            "their paths apart. Leave one out, log a test in which they move separately, or "
+            "give what you know of one path as priors."
+        )
 
 
 def lively_part(data: Data, rows: int = 5_000) -> Data:

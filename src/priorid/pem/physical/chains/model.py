@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from priorid.arrays import IndexMatrix, Indices, Mask, Vector, require_shape
+from priorid.arrays import IndexMatrix, Mask, Vector, require_shape
 from priorid.checks import at_most
 from priorid.data import Channels
 from priorid.errors import SettingError
@@ -16,7 +16,7 @@ from priorid.pem.parameters import ParameterMap
 from priorid.pem.parametric import Transition
 from priorid.pem.physical.chains.blocks import Block, Curves, Filter
 from priorid.pem.physical.delayed import LONGEST_DELAY, DelayedModel
-from priorid.pem.physical.stages import Affine, Continued, Stage
+from priorid.pem.physical.stages import Affine, Stage
 from priorid.pem.priors.base import Constraint
 from priorid.pem.priors.stable import Stable
 from priorid.pem.qp import Rows

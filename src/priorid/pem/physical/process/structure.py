@@ -8,22 +8,19 @@ import numpy as np
 from priorid.arrays import Tensor
 from priorid.checks import nonnegative
 from priorid.data import Channels, Data
-from priorid.data.evidence import moving_together
 from priorid.data.whitening import prewhitened
 from priorid.errors import DataError
 from priorid.pem.losses.base import Horizon
 from priorid.pem.options import Options
-from priorid.pem.parameters import listing
 from priorid.pem.physical.dead_time import longest_delay
 from priorid.pem.physical.process.form import Form
 from priorid.pem.physical.process.grid import Grid
 from priorid.pem.physical.process.model import FittedProcess
-from priorid.pem.physical.starting import lively_part, race
+from priorid.pem.physical.starting import lively_part, race, require_separable
 from priorid.pem.priors.base import Prior
 from priorid.pem.structure import Structure
 
 _SEARCHED_ROWS, _STARTS_RACED = 10_000, 6
-_INSEPARABLE = 0.999  # The share of an input's variance that the others explain.
 
 
 @dataclass(frozen=True)
@@ -71,12 +68,7 @@ class ProcessModel(Structure[FittedProcess]):
         return [self._searched(data, channels, whiten=True)]
 
     def estimated(self, data: Data, priors: tuple[Prior, ...], options: Options) -> FittedProcess:
-        if not priors and (together := moving_together(data, _INSEPARABLE)):
-            raise DataError(
-                f"The inputs {listing(together)} always moved together, so the data cannot tell "
-                "their paths apart. Leave one out, log a test in which they move separately, or "
-                "give what you know of one path as priors."
-            )
+        require_separable(data, priors)
         return super().estimated(data, priors, options)
 
     def _searched(self, data: Data, channels: Channels, *, whiten: bool) -> FittedProcess:

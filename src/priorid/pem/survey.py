@@ -1,0 +1,228 @@
+"""The best small model of a plant's log: its order, dead times, disturbance and static curves.
+
+Free runs cannot rank models under feedback or drift, and a few moves leave nothing to hold out.
+So transfer functions of rising order are fitted to all the data with a disturbance model, and are
+ranked by their likelihood on the same rows. The errors of the best then tell whether it is enough.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from priorid import progress
+from priorid.data import Channels, Data
+from priorid.data.evidence import INSEPARABLE, moving_together
+from priorid.data.step_tests import with_rest_before
+from priorid.pem import fitting
+from priorid.pem.disturbance.choice import FAILURES, TOO_SIMPLE, Selection, is_white
+from priorid.pem.disturbance.estimator import Estimate
+from priorid.pem.hidden import StateSpace
+from priorid.pem.options import Options
+from priorid.pem.parametric import ParametricModel
+from priorid.pem.physical import CurvedModel, ProcessModel, TransferFunction
+from priorid.pem.physical.delayed import DelayedModel
+from priorid.pem.priors.base import Prior
+from priorid.pem.structure import Structure
+
+TASK = "Surveying the log"
+_PRICE, _LENIENT_PRICE = 5.0, 2.0  # Of a degree of freedom: for the best, and among the plausible.
+_ORDERS = ((1, 0), (2, 0), (2, 1), (3, 0), (3, 1), (3, 2), (4, 1), (4, 3))
+_MOST_PATHS, _FEW_PATHS = 8, 3
+_SURVEYED_VALUES, _FEWEST_ROWS = 3_000, 40
+_FEW_MOVES = 0.1  # The share of the rows in which an input moves.
+_LONG_DEAD_TIME = 30
+_SLOW = 8.0  # Time constants within the record, below which a pole may be an integrator.
+_LEAST_WEIGHT = 0.03
+
+
+class Ranked(NamedTuple):
+    """A candidate, in words and as it was fitted."""
+
+    description: str
+    estimate: Estimate
+
+    def score(self, price: float = _PRICE) -> float:
+        return self.estimate.deviance + price * self.estimate.freedom
+
+
+class Survey:
+    """Call :meth:`begin`, and if that says so :meth:`complete`. ``data`` has no bad readings."""
+
+    def __init__(self, data: Data, priors: tuple[Prior, ...], max_history: int | None) -> None:
+        self._data, self._channels, self._padded = data, Channels.of(data), with_rest_before(data)
+        self._longest = None if max_history is None else (max_history - 1) * (data.dt or 1.0)
+        self._paths = len(data.inputs) * len(data.outputs)
+        # A path of its own for each of two inseparable inputs would split their effect at random.
+        self._has_paths = self._paths <= _MOST_PATHS and not moving_together(data, INSEPARABLE)
+        self._selection = Selection(data, priors, Options("simulation"), _SURVEYED_VALUES)
+        self._starts: dict[Structure[Any], list[ParametricModel]] = {}
+        self._has_few_moves = any(
+            0 < np.mean(np.diff(u) != 0) < _FEW_MOVES for u in data.stacked()[0].T
+        )
+        self.ranked: list[Ranked] = []
+        """The best first."""
+        self.applies = False
+
+    @property
+    def controlled(self) -> list[str]:
+        """The inputs that react to the outputs."""
+        return self._selection.controlled
+
+    def begin(self) -> bool:
+        """Fit one flexible model, and tell whether the log is unlike a laboratory's.
+
+        That has rich inputs, no feedback, little disturbance and a short dead time, and free runs
+        on held-out blocks judge models of it well.
+        """
+        if not self._paths or len(self._data) < _FEWEST_ROWS:
+            return False
+        pilot = self._transfer_function(2, 1) if self._has_paths else self._state_spaces()[1]
+        try:
+            first, *others = self._first_models(pilot)
+            found = self._selection.best(first, lambda: others)
+        except FAILURES:
+            return False
+        self._method = self._selection.best_predictor or found
+        self.ranked, self._best = [Ranked(str(pilot), found)], found
+        self.applies = (
+            bool(self.controlled)
+            or self._has_few_moves
+            or found.model.plant.dead_time > _LONG_DEAD_TIME
+            or bool(found.noise and found.noise.integrated)
+        )
+        return self.applies
+
+    def complete(self) -> None:
+        """Rank all candidates under the pilot's disturbance model, and again under the winner's."""
+        for _ in range(2):
+            method, self._swept = self._method, False
+            for structure in self._structures():
+                progress.report(TASK, len(self.ranked), 2 * len(_ORDERS))
+                self._try(structure)
+            self._try_curves()
+            plant = self.ranked[0].estimate.model.plant
+            with suppress(*FAILURES):
+                self._best = self._method = self._selection.best(plant, lambda: [plant])  # noqa: B023
+            if (self._method.noise, self._method.is_robust) == (method.noise, method.is_robust):
+                break
+
+    @property
+    def is_enough(self) -> bool:
+        """Whether a search by free runs could not be trusted to do better."""
+        best = self._best
+        if self._selection.has_step_test:
+            return True
+        if bool(self.controlled) or (best.noise and best.noise.integrated):
+            return best.dependence.share < TOO_SIMPLE
+        return (best.noise is not None or is_white(best)) and not best.dependence.is_significant
+
+    @property
+    def is_disturbed(self) -> bool:
+        """Whether there is feedback or a disturbance, which a regression on lags would fit."""
+        return bool(self.controlled or self._best.noise)
+
+    @property
+    def dead_times(self) -> tuple[int, ...] | None:
+        """Each input's shortest delay nk, if one is too long for a regression on lags to find."""
+        if not self.ranked or self._best.model.plant.dead_time <= _LONG_DEAD_TIME:
+            return None
+        inputs, delays = self._best.model.plant.taps().T
+        return tuple(int(delays[inputs == i].min()) + 1 for i in range(len(self._data.inputs)))
+
+    def model(self, bad_readings: tuple[str, ...]) -> ParametricModel:
+        """The best candidate, fitted to the end on all the data."""
+        return self._selection.finished(self._best, bad_readings)
+
+    def linear_model(self) -> ParametricModel | None:
+        """The best of the linear candidates, likewise."""
+        linear = (each.estimate for each in self.ranked if each.estimate.model.is_linear)
+        return next((self._selection.finished(found, ()) for found in linear), None)
+
+    def rivals(self, best: ParametricModel) -> list[tuple[ParametricModel, float]]:
+        """The other candidates that the data does not rule out, with their Akaike weights."""
+        scores = np.array([each.score(_LENIENT_PRICE) for each in self.ranked])
+        weights = np.exp((scores.min() - scores) / 2)
+        weights /= weights.sum()
+        rivals = []
+        for each, weight in list(zip(self.ranked, weights.tolist(), strict=True))[1:]:
+            if weight > _LEAST_WEIGHT:
+                plant = replace(each.estimate.plant(()), findings=best.findings)
+                rivals.append((fitting.with_draws(plant, self._selection.data, 64), weight))
+        return rivals
+
+    def _structures(self) -> Iterator[Structure[Any]]:
+        """Each as far as those before it call for."""
+        if self._has_paths:
+            for poles, zeros in _ORDERS if self._paths <= _FEW_PATHS else _ORDERS[:3]:
+                if poles <= 3 or self._leads(poles - 1):
+                    yield self._transfer_function(poles, zeros)
+            if not bool(self.controlled) and self.ranked and self._leader.dead_time <= 1:
+                yield from (self._transfer_function(n, n) for n in (1, 2) if self._leads(n))
+        if len(self._data.outputs) > 1 or not self._has_paths:
+            yield from self._state_spaces()
+        if self._has_paths and self._paths <= _FEW_PATHS and self.ranked and self._may_integrate():
+            for poles, zero in (0, False), (1, False), (1, True), (2, False):
+                yield ProcessModel(
+                    poles, zero=zero, integrator=True, resonant=poles > 1, max_delay=self._longest
+                )
+
+    def _transfer_function(self, poles: int, zeros: int) -> TransferFunction:
+        return TransferFunction(poles, zeros, max_delay=self._longest)
+
+    def _state_spaces(self) -> list[StateSpace]:
+        outputs = len(self._data.outputs)
+        return [StateSpace(order) for order in dict.fromkeys([outputs, outputs + 1, outputs + 3])]
+
+    @property
+    def _leader(self) -> ParametricModel:
+        return self.ranked[0].estimate.model.plant
+
+    def _leads(self, order: int) -> bool:
+        return not self._swept or self._leader.hidden_states.size >= order * self._paths
+
+    def _may_integrate(self) -> bool:
+        core = self._leader.undelayed
+        poles = core.linearize(state=np.zeros(core.state_size)).poles
+        return bool(np.abs(poles - 1).min(initial=1.0) * len(self._data) < _SLOW)
+
+    def _first_models(self, structure: Structure[Any]) -> list[ParametricModel]:
+        if structure not in self._starts:
+            with progress.listening(None):
+                given = self._padded, self._channels
+                self._starts[structure] = [structure.start(*given), *structure.other_starts(*given)]
+        return self._starts[structure]
+
+    def _try(self, structure: Structure[Any]) -> None:
+        with suppress(*FAILURES):
+            plants = self._first_models(structure)
+            if found := self._add(str(structure), plants):
+                self._starts[structure] = [*plants[:2], found.model.plant]
+
+    def _try_curves(self) -> None:
+        """One step cannot tell a curve from a lag, nor two levels of an input from a line."""
+        if self._selection.has_step_test:
+            return
+        levels = min(np.unique(u[:10_000]).size for u in self._data.stacked()[0].T)
+        for description, estimate in self.ranked[:2]:
+            if isinstance(plant := estimate.model.plant, DelayedModel):
+                for knots in (1, 0), (0, 1), (1, 1), (3, 0), (0, 3):
+                    has_paid = (
+                        isinstance(self._leader, CurvedModel)
+                        and self._leader.linear.theta.size == plant.theta.size
+                    )
+                    if knots[0] <= max(levels - 2, 0) and (sum(knots) == 1 or has_paid):
+                        label = f"{description} with {knots[0]} + {knots[1]} bends"
+                        self._add(label, [CurvedModel.about(plant, *knots)])
+
+    def _add(self, description: str, plants: Sequence[ParametricModel]) -> Estimate | None:
+        fits = [self._selection.like(self._method, plant) for plant in plants]
+        if tried := [Ranked(description, found) for found in fits if found]:
+            best = min(tried, key=Ranked.score)
+            # Until a round has a result, an interruption finds those of the round before.
+            self.ranked = sorted([*self.ranked * self._swept, best], key=Ranked.score)
+            self._swept, self._best = True, self.ranked[0].estimate
+            return best.estimate
+        return None
