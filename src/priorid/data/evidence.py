@@ -1,15 +1,19 @@
 """What the signals alone say against a free-run fit: feedback, and inputs that move together."""
 
+from contextlib import suppress
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import fdtrc
 
 from priorid.arrays import Matrix, Vector
 from priorid.data.dataset import Data, require_data
-from priorid.data.dynamics import repeats
+from priorid.data.dynamics import Moments, repeats
+from priorid.errors import DataError
 
 _OWN_LAGS, _OUTPUT_LAGS, _MOST_ROWS, _ROWS_PER_REGRESSOR = 12, 3, 20_000, 5
-_CHANCE, _SHARE = 1e-5, 0.03
+_CHANCE, _SHARE, _NEARLY_ALL = 1e-5, 0.03, 0.9
+_BUSY = 0.5  # The share of the rows in which an input moves.
 INSEPARABLE = 0.999
 """The share of an input's variance that the others explain, if it has no moves of its own."""
 _JUMP = 8.0  # Typical errors, beyond which a move is taken for an operator's or a set point's.
@@ -18,9 +22,10 @@ _JUMP = 8.0  # Typical errors, beyond which a move is taken for an operator's or
 def controlled_inputs(data: Data) -> list[str]:
     """The inputs that react to the outputs, as a controller's do.
 
-    The test is Granger's: the outputs' past must foretell the input beyond its own past and that
-    of the other inputs. Set points, if logged, make the test sharp: with them, the outputs explain
-    nearly all that a controller does. A periodic input was planned, whatever the test says.
+    The first test is Granger's: the outputs' past foretells the input beyond its own past and that
+    of the other inputs. A controller that acts within the sample shows in the present output: it
+    moves the input against the plant's response, or explains all but the jumps of the set point.
+    Logged set points explain those too. A periodic input was planned, whatever the tests say.
     """
     if not data.inputs:
         return []
@@ -41,36 +46,45 @@ def controlled_inputs(data: Data) -> list[str]:
     def flat(*blocks: Matrix) -> Matrix:
         return np.column_stack([block.reshape(len(rows), -1) for block in blocks])
 
-    found, recent = [], slice(-_OUTPUT_LAGS - 1, -1)
+    moments, found, recent = None, [], slice(-_OUTPUT_LAGS - 1, -1)
+    with suppress(DataError, np.linalg.LinAlgError):
+        moments = Moments.of(data)
     for i, name in enumerate(data.inputs):
-        known = flat(np.ones(len(rows)), u[:, i, :-1], np.delete(u, i, 1)[..., recent], r)
-        tests = [flat(y[..., recent])]
-        if _reacts(u[:, i, -1], known, tests[0]) or (
-            r.size and _tracks(u[:, i, -1], flat(np.ones(len(rows)), u[:, i, :-1]), y, r)
-        ):
-            found += [name] * (not repeats(data.stacked()[0][:, i]))
+        now, own = u[:, i, -1], flat(np.ones(len(rows)), u[:, i, :-1])
+        known, past = flat(own, np.delete(u, i, 1)[..., recent], r), flat(y[..., recent])
+        if np.mean(now != u[:, i, -2]) < _BUSY:  # An operator's moves, or a thermostat's.
+            is_controlled = _helps(now, known, past)
+        else:
+            with_present = flat(known, past, y[..., -1])
+            errors = np.abs(_errors(with_present, now))
+            calm = errors <= _JUMP * np.median(errors)
+            is_controlled = (
+                _helps(now, known, past)
+                or _helps(now[calm], known[calm], past[calm])
+                or bool(r.size and _share(now, own, flat(y[..., -3:], r[..., -3:])) > _NEARLY_ALL)
+                # A direct term would pass the jumps of the input on too. A controller's do not.
+                or _share(now[calm], flat(known, past)[calm], y[calm, :, -1])
+                > _NEARLY_ALL
+                > 2 * _share(now, flat(known, past), y[..., -1])
+                or bool(moments and moments.least_delay(i))
+            )
+        found += [name] * (is_controlled and not repeats(data.stacked()[0][:, i]))
     return found
 
 
-def _reacts(target: Vector, known: Matrix, added: Matrix) -> bool:
-    """An F-test of ``added``, on all the rows, or on those without the rare large moves."""
-    both = np.hstack([known, added])
-    errors = np.abs(_errors(both, target))
-    usual = errors <= _JUMP * np.median(errors)
-    for kept in (slice(None), usual):
-        alone, helped = (np.sum(_errors(x[kept], target[kept]) ** 2) for x in (known, both))
-        spare, count = len(target[kept]) - both.shape[1], added.shape[1]
-        if spare > 0 and alone > 1e-12 * spare and helped < (1 - _SHARE) * alone:
-            if fdtrc(count, spare, (alone - helped) / count / (helped / spare + 1e-300)) < _CHANCE:
-                return True
-    return False
+def _helps(target: Vector, known: Matrix, added: Matrix) -> bool:
+    """An F-test of ``added``, which must also explain a share that matters."""
+    share, count = _share(target, known, added), added.shape[1]
+    spare = len(target) - known.shape[1] - count
+    if spare <= 0 or share < _SHARE:
+        return False
+    return bool(fdtrc(count, spare, share / count / ((1 - share) / spare + 1e-300)) < _CHANCE)
 
 
-def _tracks(target: Vector, known: Matrix, y: Matrix, r: Matrix) -> bool:
-    """Whether the set points and outputs, this sample's too, explain nearly all of the moves."""
-    loop = np.concatenate([y, r], axis=1)[..., -_OUTPUT_LAGS:].reshape(len(target), -1)
-    alone, helped = (np.sum(_errors(x, target) ** 2) for x in (known, np.hstack([known, loop])))
-    return bool(helped < 0.1 * alone)
+def _share(target: Vector, known: Matrix, added: Matrix) -> float:
+    """The share that ``added`` explains of what ``known`` leaves."""
+    alone, helped = (np.mean(_errors(x, target) ** 2) for x in (known, np.hstack([known, added])))
+    return float(1 - helped / alone) if alone > 1e-12 else 0.0
 
 
 def _errors(regressors: Matrix, target: Vector) -> Vector:

@@ -28,7 +28,9 @@ from priorid.pem.sandwich import gradient_covariance
 from priorid.pem.uncertainty import Uncertainty
 from priorid.validation.excerpts import excerpt
 
-_MOST_VALUES, _SAMPLING_VALUES = 20_000_000, 3e8  # Of the Jacobian: in one, and over all draws.
+_MOST_VALUES = 20_000_000  # Of the Jacobian.
+# The runs that correct samples may take so many rows times parameters, with an allowance for setup.
+_SAMPLING_WORK, _SETUP_ROWS, _FEWEST_SAMPLES = 1e8, 4_000, 6
 _PROBE_ROWS, _PROBE_HOLDS = 4_000, (1, 4, 16, 64)
 _NO_EFFECT = 1e-9
 _TEST_DRAWS, _BENDS, _SHRINKAGES = 8, 3, 12
@@ -47,12 +49,9 @@ def uncertainty(plant: ParametricModel, data: Data, samples: int) -> Uncertainty
     ):
         part = excerpt(data, _MOST_VALUES // (len(plant.outputs) * (size + 32)), 16)
         posterior = _Posterior(plant, part, len(part) / len(data))
-        count = int(
-            np.clip(_SAMPLING_VALUES / (len(part) * size * len(plant.outputs)), 16, samples)
-        )
-        return Uncertainty(
-            posterior.factor[:size].copy(), posterior.samples(count)[:, :size].copy()
-        )
+        most_runs = _SAMPLING_WORK / (size * (len(part) * len(plant.outputs) + _SETUP_ROWS))
+        moves = posterior.samples(samples, most_runs)
+        return Uncertainty(posterior.factor[:size].copy(), moves[:, :size].copy())
     return Uncertainty(np.eye(size), np.empty((0, size)))  # Nothing is known but theta's scale.
 
 
@@ -76,6 +75,7 @@ class _Posterior:
 
     def __init__(self, plant: ParametricModel, data: Data, share: float) -> None:
         self._problem, self._model = problem, model = _posed(plant, data)
+        self._runs = 0
         self._states = problem.loss.initial_states(model)
         self._local = local = problem.loss.expand(model, self._states)
         self._rows = problem.constraints.rows(model) or Rows.joined([], model.theta.size)
@@ -99,7 +99,7 @@ class _Posterior:
         self._usual = float(np.vdot(self.factor, local.total.hessian @ self.factor)) + 1e-24
         self._metric = Metric(local.total.hessian + prior + 1e-9 * variance * np.eye(len(prior)))
 
-    def samples(self, count: int) -> Matrix:
+    def samples(self, count: int, most_runs: float) -> Matrix:
         """Corrected moves of theta, or none if the Gaussian needs no correction."""
         rng, rows = np.random.default_rng(0), self._rows
         z = rng.normal(size=(-(-count // 2), self.factor.shape[1]))
@@ -112,26 +112,27 @@ class _Posterior:
             held = self._problem.constraints.hold_at
             if all(held(self._model.with_theta(self._model.theta + move)) for move in moves):
                 return np.empty((0, len(self.factor)))
-        cap, moves = self._deviations.max(initial=0.0), np.zeros((len(z), len(self.factor)))
-        for move, each in zip(moves, z, strict=True):
+        cap, moves = self._deviations.max(initial=0.0), []
+        for each in z:
+            if self._runs > most_runs and len(moves) >= _FEWEST_SAMPLES:
+                break
             # The loosest directions in theta are the first to leave the valley.
-            cap = min(9 * cap, self._deviations.max(initial=0.0))
+            cap, move = min(3 * cap, self._deviations.max(initial=0.0)), np.zeros(len(self.factor))
             for _ in range(_SHRINKAGES):
-                mismatch, bent = self._bent(
-                    self._axes @ (np.minimum(self._deviations, cap) * each), _BENDS
-                )
+                mismatch, bent = self._bent(self._axes @ (np.minimum(self._deviations, cap) * each), _BENDS)
                 if mismatch < _CLOSE * self._usual:
-                    move[:] = bent
+                    move = bent
                     break
                 cap /= 3
-        return moves
+            moves.append(move)
+        return np.array(moves)
 
     def _bent(self, move: Vector, bends: int) -> tuple[float, Vector]:
         """A feasible move with the errors that ``move`` foretells, and its mean squared mismatch."""
         local, model, problem = self._local, self._model, self._problem
         best, aim, states = (np.inf, move), None, self._states
         for _ in range(bends + 1):
-            trial = model.with_theta(model.theta + move)
+            trial, self._runs = model.with_theta(model.theta + move), self._runs + 1
             if not (point := problem.constraints.restore(trial, self._metric, 12)):
                 break
             move = point.model.theta - model.theta

@@ -17,7 +17,7 @@ from priorid.data import Channels, Data
 from priorid.data.evidence import INSEPARABLE, moving_together
 from priorid.data.step_tests import with_rest_before
 from priorid.pem import fitting
-from priorid.pem.disturbance.choice import FAILURES, TOO_SIMPLE, Selection, is_white
+from priorid.pem.disturbance.choice import FAILURES, TOO_SIMPLE, Selection
 from priorid.pem.disturbance.estimator import Estimate
 from priorid.pem.hidden import StateSpace
 from priorid.pem.options import Options
@@ -115,9 +115,9 @@ class Survey:
         best = self._best
         if self._selection.has_step_test:
             return True
-        if bool(self.controlled) or (best.noise and best.noise.integrated):
+        if self.controlled or (best.noise and best.noise.integrated):
             return best.dependence.share < TOO_SIMPLE
-        return (best.noise is not None or is_white(best)) and not best.dependence.is_significant
+        return not best.dependence.is_significant
 
     @property
     def is_disturbed(self) -> bool:

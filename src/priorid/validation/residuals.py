@@ -11,7 +11,7 @@ from priorid.arrays import Matrix
 from priorid.data import Data, Scaling
 
 _ROWS_PER_REGRESSOR, _MOST_FACTORS = 6, 6
-_RARE = 1e-4
+_RARE, _NEGLIGIBLE = 1e-4, 0.02
 
 
 class Dependence(NamedTuple):
@@ -22,7 +22,7 @@ class Dependence(NamedTuple):
 
     @property
     def is_significant(self) -> bool:
-        return bool(self.chance < _RARE)
+        return bool(self.chance < _RARE and self.share > _NEGLIGIBLE)
 
 
 def dependence(stretches: Sequence[Data], errors: Sequence[Matrix]) -> Dependence:

@@ -98,13 +98,14 @@ class Estimate:
         """How far the errors still depend on the inputs."""
         loss = cast(Innovations, self.problem.loss)
         plant = self.model.plant
-        parts = [plant.aligned(stretch) for stretch in loss.stretches]
-        first = np.unique(plant.taps()[:, 0], return_index=True)[
-            1
-        ]  # One tap of each input will do.
-        lag = int(not plant.has_hidden_state)
-        parts = [Data(np.roll(part.u[:, first], lag, axis=0), part.y) for part in parts]
-        return dependence(parts, self.runs)
+        first = np.unique(plant.taps()[:, 0], return_index=True)[1]  # One tap of each input.
+        is_present = plant.taps()[first, 1] == 0  # Under feedback, u(t) holds the error itself.
+        parts = []
+        for part in map(plant.aligned, loss.stretches):
+            u = part.u[:, first]
+            parts.append(Data(np.where(is_present, np.vstack([u[:1], u[:-1]]), u), part.y))
+        limit = knee_for(self.residuals) * 2 if self.is_robust else np.inf
+        return dependence(parts, [np.clip(run, -limit, limit) for run in self.runs])
 
     @property
     def bic(self) -> float:
