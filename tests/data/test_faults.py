@@ -101,7 +101,9 @@ def test_a_frozen_stretch_is_found(noise, stop):
     y[400:stop] = y[400]
     found = faults(pid.Data(u, y))
     assert np.flatnonzero(found.frozen).tolist() == list(range(400, stop))
-    assert found.findings == (f"'y' has {stop - 400} frozen readings, the first in row 400.",)
+    assert found.findings == (
+        f"'y' has {stop - 400} frozen readings, the first in row 400, taken as missing.",
+    )
 
 
 def test_rows_count_through_experiments_and_gaps_and_set_points_stay():
@@ -112,8 +114,8 @@ def test_rows_count_through_experiments_and_gaps_and_set_points_stay():
     data = pid.Data(*halves[:2], r=halves[2], outputs=["level", "flow"])
     found = faults(data)
     assert found.findings == (
-        "'level' has 2 outliers, the first in row 5.",
-        "'flow' has 1 outlier, in row 700.",
+        "'level' has 2 outliers, the first in row 5, taken as missing.",
+        "'flow' has 1 outlier, in row 700, taken as missing.",
     )
     y[700, 1] = y[[5, 900], 0] = np.nan
     np.testing.assert_array_equal(found.removed(data).stacked()[1], y)

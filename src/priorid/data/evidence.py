@@ -13,6 +13,7 @@ from priorid.errors import DataError
 
 _OWN_LAGS, _OUTPUT_LAGS, _MOST_ROWS, _ROWS_PER_REGRESSOR = 12, 3, 20_000, 5
 _CHANCE, _SHARE, _NEARLY_ALL = 1e-5, 0.03, 0.9
+_FEWEST_MOVES = 24  # Fewer are too few for an F-test, and are mostly an operator's.
 _BUSY = 0.5  # The share of the rows in which an input moves.
 INSEPARABLE = 0.999
 """The share of an input's variance that the others explain, if it has no moves of its own."""
@@ -52,23 +53,24 @@ def controlled_inputs(data: Data) -> list[str]:
     for i, name in enumerate(data.inputs):
         now, own = u[:, i, -1], flat(np.ones(len(rows)), u[:, i, :-1])
         known, past = flat(own, np.delete(u, i, 1)[..., recent], r), flat(y[..., recent])
-        if np.mean(now != u[:, i, -2]) < _BUSY:  # An operator's moves, or a thermostat's.
-            is_controlled = _helps(now, known, past)
+        if (moves := np.sum(now != u[:, i, -2])) < _BUSY * len(now):  # As a thermostat's do.
+            is_controlled = moves >= _FEWEST_MOVES and _helps(now, known, past)
         else:
             with_present = flat(known, past, y[..., -1])
             errors = np.abs(_errors(with_present, now))
             calm = errors <= _JUMP * np.median(errors)
+            earlier = flat(known, past)
+            at_once = _share(now, earlier, y[..., -1])
             is_controlled = (
                 _helps(now, known, past)
                 or _helps(now[calm], known[calm], past[calm])
                 or bool(r.size and _share(now, own, flat(y[..., -3:], r[..., -3:])) > _NEARLY_ALL)
+                or bool(at_once > 2 * _SHARE and moments and moments.least_delay(i))
                 # A direct term would pass the jumps of the input on too. A controller's do not.
-                or _share(now[calm], flat(known, past)[calm], y[calm, :, -1])
-                > _NEARLY_ALL
-                > 2 * _share(now, flat(known, past), y[..., -1])
-                or bool(moments and moments.least_delay(i))
+                or _share(now[calm], earlier[calm], y[calm, :, -1]) > _NEARLY_ALL > 2 * at_once
             )
-        found += [name] * (is_controlled and not repeats(data.stacked()[0][:, i]))
+        if is_controlled and not repeats(data.stacked()[0][:, i]):
+            found.append(name)
     return found
 
 

@@ -27,7 +27,9 @@ class Faults:
             for kind, mask in zip(("outlier", "frozen reading"), masks, strict=True):
                 if count := int(mask.sum()):
                     found = f"{count:,} {kind}s, the first" if count > 1 else f"1 {kind},"
-                    sentences.append(f"{name!r} has {found} in row {mask.argmax()}.")
+                    sentences.append(
+                        f"{name!r} has {found} in row {mask.argmax()}, taken as missing."
+                    )
         return tuple(sentences)
 
     def removed(self, data: Data) -> Data:

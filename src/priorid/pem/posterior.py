@@ -119,7 +119,9 @@ class _Posterior:
             # The loosest directions in theta are the first to leave the valley.
             cap, move = min(3 * cap, self._deviations.max(initial=0.0)), np.zeros(len(self.factor))
             for _ in range(_SHRINKAGES):
-                mismatch, bent = self._bent(self._axes @ (np.minimum(self._deviations, cap) * each), _BENDS)
+                mismatch, bent = self._bent(
+                    self._axes @ (np.minimum(self._deviations, cap) * each), _BENDS
+                )
                 if mismatch < _CLOSE * self._usual:
                     move = bent
                     break

@@ -28,13 +28,14 @@ from priorid.pem.priors.base import Prior
 from priorid.pem.structure import Structure
 
 TASK = "Surveying the log"
-_PRICE, _LENIENT_PRICE = 5.0, 2.0  # Of a degree of freedom: for the best, and among the plausible.
+_PRICE, _LENIENT_PRICE = 6.0, 2.0  # Of a degree of freedom: for the best, and among the plausible.
 _ORDERS = ((1, 0), (2, 0), (2, 1), (3, 0), (3, 1), (3, 2), (4, 1), (4, 3))
 _MOST_PATHS, _FEW_PATHS = 8, 3
 _SURVEYED_VALUES, _FEWEST_ROWS = 3_000, 40
 _FEW_MOVES = 0.1  # The share of the rows in which an input moves.
 _LONG_DEAD_TIME = 30
 _SLOW = 8.0  # Time constants within the record, below which a pole may be an integrator.
+_NEAR = 15.0  # In score.
 _LEAST_WEIGHT = 0.03
 
 
@@ -43,6 +44,7 @@ class Ranked(NamedTuple):
 
     description: str
     estimate: Estimate
+    starts: Sequence[ParametricModel] = ()
 
     def score(self, price: float = _PRICE) -> float:
         return self.estimate.deviance + price * self.estimate.freedom
@@ -103,11 +105,27 @@ class Survey:
                 progress.report(TASK, len(self.ranked), 2 * len(_ORDERS))
                 self._try(structure)
             self._try_curves()
-            plant = self.ranked[0].estimate.model.plant
-            with suppress(*FAILURES):
-                self._best = self._method = self._selection.best(plant, lambda: [plant])  # noqa: B023
+            self._choose_method()
             if (self._method.noise, self._method.is_robust) == (method.noise, method.is_robust):
                 break
+
+    def _choose_method(self) -> None:
+        """The best disturbance model of the winner, or of the smallest plant that comes near it."""
+        least = self.ranked[0].score()
+        near = [each for each in self.ranked if each.score() < least + _NEAR and each.starts]
+        free = [each for each in near if each.estimate.model.plant.title == "TransferFunction"]
+        smallest = min(free, key=lambda each: each.estimate.model.theta.size, default=None)
+        chosen = []
+        is_other = smallest is not None and smallest is not self.ranked[0]
+        for each in [self.ranked[0], smallest][: 1 + is_other]:
+            with suppress(*FAILURES):
+                plant = each.estimate.model.plant
+                found = self._selection.best(plant, lambda: [plant, *each.starts[-1:]])  # noqa: B023
+                chosen.append(each._replace(estimate=found))
+        if chosen:
+            best = min(chosen, key=Ranked.score)
+            self._best = self._method = best.estimate
+            self.ranked.sort(key=lambda each: each.description != best.description)
 
     @property
     def is_enough(self) -> bool:
@@ -188,6 +206,7 @@ class Survey:
         poles = core.linearize(state=np.zeros(core.state_size)).poles
         return bool(np.abs(poles - 1).min(initial=1.0) * len(self._data) < _SLOW)
 
+    @np.errstate(all="ignore")
     def _first_models(self, structure: Structure[Any]) -> list[ParametricModel]:
         if structure not in self._starts:
             with progress.listening(None):
@@ -206,7 +225,7 @@ class Survey:
         if self._selection.has_step_test:
             return
         levels = min(np.unique(u[:10_000]).size for u in self._data.stacked()[0].T)
-        for description, estimate in self.ranked[:2]:
+        for description, estimate, _ in self.ranked[:2]:
             if isinstance(plant := estimate.model.plant, DelayedModel):
                 for knots in (1, 0), (0, 1), (1, 1), (3, 0), (0, 3):
                     has_paid = (
@@ -219,7 +238,7 @@ class Survey:
 
     def _add(self, description: str, plants: Sequence[ParametricModel]) -> Estimate | None:
         fits = [self._selection.like(self._method, plant) for plant in plants]
-        if tried := [Ranked(description, found) for found in fits if found]:
+        if tried := [Ranked(description, found, plants[:2]) for found in fits if found]:
             best = min(tried, key=Ranked.score)
             # Until a round has a result, an interruption finds those of the round before.
             self.ranked = sorted([*self.ranked * self._swept, best], key=Ranked.score)

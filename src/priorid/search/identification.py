@@ -113,7 +113,7 @@ def identify(
     if data.inputs and searched.held_out_error > findings.NO_BETTER_THAN_THE_MEAN:
         said = (findings.nothing_found(data.outputs), *said)
     searched = replace(searched, findings=(*said, *bad_readings.findings))
-    return better_of(searched, surveyed, bool(survey.controlled)) if surveyed else searched
+    return better_of(searched, surveyed, data, bool(survey.controlled)) if surveyed else searched
 
 
 def _searched(

@@ -6,6 +6,7 @@ import numpy as np
 
 from priorid.arrays import Tensor
 from priorid.data import Data
+from priorid.data.autoregression import Autoregression
 from priorid.errors import PrioridError
 from priorid.model import Model
 from priorid.pem import ParametricModel
@@ -55,24 +56,29 @@ def surveyed_model(survey: Survey, data: Data, bad_readings: tuple[str, ...]) ->
 
 
 def better_of(
-    searched: IdentifiedModel, surveyed: IdentifiedModel, is_controlled: bool
+    searched: IdentifiedModel, surveyed: IdentifiedModel, data: Data, is_controlled: bool
 ) -> IdentifiedModel:
     """The one that runs better on held-out data.
 
-    Under feedback a free run rewards the controller's inverse. So there the search must run well,
-    and its model must answer a step as the survey's does.
+    Under feedback a free run rewards the controller's inverse. So there the search's model must
+    also answer a step as the survey's does, or leave no more that cannot be foreseen.
     """
-    if not searched.held_out_error < surveyed.held_out_error:
+    if searched.held_out_error >= surveyed.held_out_error:
         return surveyed
-    if is_controlled:
-        with suppress(PrioridError), np.errstate(all="ignore"):
-            rows = _RESPONSE_ROWS + surveyed.default_init
-            a, b = (_responses(model, rows).ravel() for model in (searched, surveyed))
-            agrees = a @ b > _SAME_RESPONSE * np.linalg.norm(a) * np.linalg.norm(b)
-            if agrees and searched.held_out_error < _RUNS_WELL:
-                return searched
-        return surveyed
-    return searched
+    if not is_controlled:
+        return searched
+    with suppress(PrioridError), np.errstate(all="ignore"):
+        rows = _RESPONSE_ROWS + surveyed.default_init
+        a, b = (_responses(model, rows).ravel() for model in (searched, surveyed))
+        agrees = a @ b > _SAME_RESPONSE * np.linalg.norm(a) * np.linalg.norm(b)
+        if agrees and searched.held_out_error < _RUNS_WELL:
+            return searched
+        part = max(excerpt(data, _VALIDATED_ROWS).split_at_gaps(outputs=False).experiments, key=len)
+        runs = searched.simulate(part), surveyed.predict(part)
+        ours, theirs = ([Autoregression.of(e).variance for e in run.residuals.T] for run in runs)
+        if np.prod(np.divide(ours, theirs)) < 1:
+            return searched
+    return surveyed
 
 
 def _responses(model: Model, rows: int) -> Tensor:

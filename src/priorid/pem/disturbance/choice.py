@@ -96,6 +96,7 @@ class Selection:
         """The estimate with the least BIC, even if it is not to be trusted."""
         self._failure: Exception | None = None
 
+    @np.errstate(all="ignore")  # Candidates may run wild, and then merely lose.
     def best(self, first: ParametricModel, others: Callable[[], Sequence[Any]]) -> Estimate:
         """The estimate with the least BIC, among those that can be trusted."""
         noise = self._options.noise
@@ -115,6 +116,7 @@ class Selection:
             self._with_start(best), is_too_simple=best is plain and not is_white(best)
         )
 
+    @np.errstate(all="ignore")
     def like(self, other: Estimate, plant: ParametricModel) -> Estimate | None:
         """A fit of ``plant`` with the disturbance model's structure and the loss of the ``other``."""
         estimator, start = self._estimator, self._options.start
@@ -189,9 +191,11 @@ class Selection:
         )
         if found is None:
             return plain
-        tried = [found, self._tried(found.model.plant, Noise(1, 1, False, at), found)]
+        # A wandering disturbance may have led the plant astray, so the last start is tried too.
+        plants = [found.model.plant, plants[-1]]
+        tried = [found, *(self._tried(plant, Noise(1, 1, False, at), found) for plant in plants)]
         if "input" in places:  # Given longer, it would use a spare state for a load that wanders.
-            tried.append(self._tried(found.model.plant, Noise(at="input"), found, steps=3))
+            tried += [self._tried(plant, Noise(at="input"), found, steps=4) for plant in plants]
         best = _least(tried)
         while best and best.noise and best.noise.at == at and best.noise.nd < 2:
             larger = replace(best.noise, nd=best.noise.nd + 1, nc=2)

@@ -13,12 +13,13 @@ from priorid.data.lags import per_channel
 from priorid.errors import DataError, SettingError
 from priorid.pem.disturbance.noise import Noise
 from priorid.pem.losses.base import Horizon
+from priorid.pem.options import Options
 from priorid.pem.physical.dead_time import first_dead_time, longest_delay
-from priorid.pem.physical.starting import lively_part
+from priorid.pem.physical.starting import lively_part, require_separable
 from priorid.pem.physical.transfer.model import FittedTransfer
 from priorid.pem.physical.transfer.paths import HIGHEST_ORDER, Continuous, Discrete, Path
 from priorid.pem.physical.transfer.starting import Guess, SteiglitzMcBride
-from priorid.pem.priors.base import check_switches
+from priorid.pem.priors.base import Prior, check_switches
 from priorid.pem.structure import Structure
 
 _SEARCHED_ROWS = 10_000
@@ -36,6 +37,10 @@ class _Transfer(Structure[FittedTransfer]):
     @abstractmethod
     def _paths(self, data: Data, output: int) -> list[Path]:
         """The paths to an output, with any rates."""
+
+    def estimated(self, data: Data, priors: tuple[Prior, ...], options: Options) -> FittedTransfer:
+        require_separable(data, priors)
+        return super().estimated(data, priors, options)
 
     def start(self, data: Data, channels: Channels) -> FittedTransfer:
         return self._estimated(data, channels, whiten=False)
