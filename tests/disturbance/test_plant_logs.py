@@ -45,7 +45,7 @@ def test_the_heaters_of_a_real_step_test_heat():
     data = pid.read(SHARED / "data/tclab/train.csv")
     model = pid.ProcessModel().fit(data)
     assert (model.score(data).fit > 80).all()
-    assert ((np.diag(model.linearize().gain) > 0.2) & (np.diag(model.linearize().gain) < 1)).all()
+    assert np.diag(model.linearize().gain) == pytest.approx([0.9, 0.5], abs=0.25)
 
 
 FITS = {

@@ -12,6 +12,8 @@ import numpy as np
 
 import priorid as pid
 from priorid.dwo.blend import Blend
+from priorid.pem import fitting
+from priorid.pem.physical import CurvedModel
 
 SAVED = Path(__file__).parent / "saved"
 FUNCTIONS = {
@@ -32,6 +34,11 @@ def plant(samples, seed):
 
 def _tank(x, u, p):
     return {"level": p.gain * u.u - p.loss * x.level**2}, {"y": x.level}
+
+
+def _curved(data):
+    linear = pid.TransferFunction(1).fit(data, **_QUICK)
+    return fitting.fit(CurvedModel.about(linear, 1, 1), data, (), "simulation", 3)
 
 
 def _narx(data):
@@ -65,6 +72,8 @@ MAKERS = {
     "dwo-basis": lambda data: pid.DWO(1, 1, 1, basis=FUNCTIONS["basis"], **_GIVEN).fit(data),
     "average": lambda data: pid.Average.of(_narx(data), [1, 3], tolerance=1.0),
     "identified": lambda data: pid.identify(data, effort=0.02, workers=1),
+    "curved": _curved,
+    "load": lambda data: pid.StateSpace(1).fit(data, noise=pid.Noise(1, 0, True, "input")),
     "units": lambda data: pid.ARX(1, 1).fit(pid.Data(data.u, data.y, data.dt, units={"y": "m"})),
 }
 

@@ -32,6 +32,7 @@ _MOST_VALUES = 20_000_000  # Of the Jacobian.
 # The runs that correct samples may take so many rows times parameters, with an allowance for setup.
 _SAMPLING_WORK, _SETUP_ROWS, _FEWEST_SAMPLES = 1e8, 4_000, 6
 _PROBE_ROWS, _PROBE_HOLDS = 4_000, (1, 4, 16, 64)
+_VAGUE = 3.0  # The prior's deviation, in responses of the model itself.
 _NO_EFFECT = 1e-9
 _TEST_DRAWS, _BENDS, _SHRINKAGES = 8, 3, 12
 _STRAIGHT, _CLOSE = 0.02, 0.3  # Mismatches, beside a usual draw's change of the errors.
@@ -82,7 +83,7 @@ class _Posterior:
         rows, variance = problem.loss.rows, local.total.value / len(plant.outputs) + 1e-30
 
         probe = _probe(plant, data, model.theta.size)
-        prior = probe * variance / rows
+        prior = probe * variance / (rows * _VAGUE**2)
         for term in problem.penalties:
             prior = prior + term.weight * term.quadratic(model).hessian
         basis = _effective_directions([local.total.hessian, probe], self._rows)

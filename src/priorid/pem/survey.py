@@ -8,6 +8,7 @@ ranked by their likelihood on the same rows. The errors of the best then tell wh
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,26 +16,32 @@ import numpy as np
 from priorid import progress
 from priorid.data import Channels, Data
 from priorid.data.evidence import INSEPARABLE, moving_together
+from priorid.data.faults import faults
 from priorid.data.step_tests import with_rest_before
+from priorid.model import Model
 from priorid.pem import fitting
-from priorid.pem.disturbance.choice import FAILURES, TOO_SIMPLE, Selection
+from priorid.pem.disturbance import findings
+from priorid.pem.disturbance.choice import FAILURES, Selection
 from priorid.pem.disturbance.estimator import Estimate
 from priorid.pem.hidden import StateSpace
 from priorid.pem.options import Options
 from priorid.pem.parametric import ParametricModel
 from priorid.pem.physical import CurvedModel, ProcessModel, TransferFunction
-from priorid.pem.physical.delayed import DelayedModel
+from priorid.pem.physical.delayed import LONGEST_DELAY, DelayedModel
 from priorid.pem.priors.base import Prior
 from priorid.pem.structure import Structure
+from priorid.validation.comparing import answer_alike, cross_validated_error, leaves_less
 
 TASK = "Surveying the log"
-_PRICE, _LENIENT_PRICE = 6.0, 2.0  # Of a degree of freedom: for the best, and among the plausible.
+_PRICE, _LENIENT_PRICE = 6.0, 4.0  # Of a degree of freedom: for the best, and among the plausible.
 _ORDERS = ((1, 0), (2, 0), (2, 1), (3, 0), (3, 1), (3, 2), (4, 1), (4, 3))
 _MOST_PATHS, _FEW_PATHS = 8, 3
 _SURVEYED_VALUES, _FEWEST_ROWS = 3_000, 40
 _FEW_MOVES = 0.1  # The share of the rows in which an input moves.
 _LONG_DEAD_TIME = 30
 _SLOW = 8.0  # Time constants within the record, below which a pole may be an integrator.
+_CLEARLY, _RUNS_WELL = 0.7, 0.4  # A ratio of held-out errors, and such an error.
+_NO_BETTER_THAN_THE_MEAN = 0.97
 _NEAR = 15.0  # In score.
 _LEAST_WEIGHT = 0.03
 
@@ -51,12 +58,18 @@ class Ranked(NamedTuple):
 
 
 class Survey:
-    """Call :meth:`begin`, and if that says so :meth:`complete`. ``data`` has no bad readings."""
+    """Call :meth:`begin`, and if that says so :meth:`complete`."""
 
     def __init__(self, data: Data, priors: tuple[Prior, ...], max_history: int | None) -> None:
-        self._data, self._channels, self._padded = data, Channels.of(data), with_rest_before(data)
+        found = faults(data)
+        self.bad_readings = found.findings
+        self.data = data = found.removed(data)
+        """Without its bad readings."""
+        self._channels, self._padded = Channels.of(data), with_rest_before(data)
         self._longest = None if max_history is None else (max_history - 1) * (data.dt or 1.0)
         self._paths = len(data.inputs) * len(data.outputs)
+        if self._longest is None and self._paths > 1:  # Among many paths, one would fit noise.
+            self._longest = min(len(data) / (2 * self._paths), LONGEST_DELAY / 2) * (data.dt or 1.0)
         # A path of its own for each of two inseparable inputs would split their effect at random.
         self._has_paths = self._paths <= _MOST_PATHS and not moving_together(data, INSEPARABLE)
         self._selection = Selection(data, priors, Options("simulation"), _SURVEYED_VALUES)
@@ -67,6 +80,12 @@ class Survey:
         self.ranked: list[Ranked] = []
         """The best first."""
         self.applies = False
+
+    def findings_beside(self, error: float) -> tuple[str, ...]:
+        """What a model that was found in another way, with this held-out NRMSE, is to say."""
+        said = (*findings.of_inputs(self.data, self.controlled, False), *self.bad_readings)
+        is_vain = self._paths and error > _NO_BETTER_THAN_THE_MEAN
+        return (findings.nothing_found(self.data.outputs), *said) if is_vain else said
 
     @property
     def controlled(self) -> list[str]:
@@ -79,9 +98,13 @@ class Survey:
         That has rich inputs, no feedback, little disturbance and a short dead time, and free runs
         on held-out blocks judge models of it well.
         """
-        if not self._paths or len(self._data) < _FEWEST_ROWS:
+        if not self._paths or len(self.data) < _FEWEST_ROWS:
             return False
-        pilot = self._transfer_function(2, 1) if self._has_paths else self._state_spaces()[1]
+        pilot = (
+            self._transfer_function(*_ORDERS[2 * (self._paths <= _FEW_PATHS)])
+            if self._has_paths
+            else self._state_spaces()[1]
+        )
         try:
             first, *others = self._first_models(pilot)
             found = self._selection.best(first, lambda: others)
@@ -93,7 +116,7 @@ class Survey:
             bool(self.controlled)
             or self._has_few_moves
             or found.model.plant.dead_time > _LONG_DEAD_TIME
-            or bool(found.noise and found.noise.integrated)
+            or self.has_drift
         )
         return self.applies
 
@@ -129,13 +152,13 @@ class Survey:
 
     @property
     def is_enough(self) -> bool:
-        """Whether a search by free runs could not be trusted to do better."""
-        best = self._best
-        if self._selection.has_step_test:
-            return True
-        if self.controlled or (best.noise and best.noise.integrated):
-            return best.dependence.share < TOO_SIMPLE
-        return not best.dependence.is_significant
+        """Whether the errors show nothing more to explain, or one step leaves none to hold out."""
+        return self._selection.has_step_test or not self._best.dependence.is_significant
+
+    @property
+    def has_drift(self) -> bool:
+        """Whether the best candidate's disturbance wanders."""
+        return bool(self._best.noise and self._best.noise.integrated)
 
     @property
     def is_disturbed(self) -> bool:
@@ -143,31 +166,53 @@ class Survey:
         return bool(self.controlled or self._best.noise)
 
     @property
-    def dead_times(self) -> tuple[int, ...] | None:
-        """Each input's shortest delay nk, if one is too long for a regression on lags to find."""
-        if not self.ranked or self._best.model.plant.dead_time <= _LONG_DEAD_TIME:
+    def dead_time(self) -> int | None:
+        """The delay nk of a lone path, if it is too long for a regression on lags to find."""
+        if self._paths > 1 or not self.ranked:
             return None
-        inputs, delays = self._best.model.plant.taps().T
-        return tuple(int(delays[inputs == i].min()) + 1 for i in range(len(self._data.inputs)))
+        delay = self._best.model.plant.dead_time
+        return delay if delay > _LONG_DEAD_TIME else None
 
-    def model(self, bad_readings: tuple[str, ...]) -> ParametricModel:
+    @cached_property
+    def model(self) -> ParametricModel:
         """The best candidate, fitted to the end on all the data."""
-        return self._selection.finished(self._best, bad_readings)
+        return self._selection.finished(self._best, self.bad_readings)
 
+    @cached_property
     def linear_model(self) -> ParametricModel | None:
         """The best of the linear candidates, likewise."""
+        if self.model.is_linear:
+            return self.model
         linear = (each.estimate for each in self.ranked if each.estimate.model.is_linear)
-        return next((self._selection.finished(found, ()) for found in linear), None)
+        return next((self._selection.finished(each, self.bad_readings) for each in linear), None)
 
-    def rivals(self, best: ParametricModel) -> list[tuple[ParametricModel, float]]:
-        """The other candidates that the data does not rule out, with their Akaike weights."""
+    @cached_property
+    def held_out_error(self) -> float:
+        """The NRMSE of the model's free runs on held-out blocks."""
+        return cross_validated_error(self.model, self.data)
+
+    def yields_to(self, other: Model, error: float) -> bool:
+        """Whether a model that was chosen by free runs, with this held-out NRMSE, is better.
+
+        Those favour a model that explains a load with the input, so under drift or feedback it
+        must win clearly. Under feedback it must also not be the controller's inverse.
+        """
+        if not (self.controlled or self.has_drift):
+            return not error >= self.held_out_error
+        if error >= _CLEARLY * min(1.0, self.held_out_error):
+            return False
+        agrees = error < _RUNS_WELL and answer_alike(other, self.model)
+        return not self.controlled or agrees or leaves_less(other, self.model, self.data)
+
+    def rivals(self) -> list[tuple[ParametricModel, float]]:
+        """The other candidates that the data does not rule out, with their relative likelihoods."""
         scores = np.array([each.score(_LENIENT_PRICE) for each in self.ranked])
         weights = np.exp((scores.min() - scores) / 2)
         weights /= weights.sum()
         rivals = []
         for each, weight in list(zip(self.ranked, weights.tolist(), strict=True))[1:]:
             if weight > _LEAST_WEIGHT:
-                plant = replace(each.estimate.plant(()), findings=best.findings)
+                plant = replace(each.estimate.plant(()), findings=self.model.findings)
                 rivals.append((fitting.with_draws(plant, self._selection.data, 64), weight))
         return rivals
 
@@ -179,7 +224,7 @@ class Survey:
                     yield self._transfer_function(poles, zeros)
             if not bool(self.controlled) and self.ranked and self._leader.dead_time <= 1:
                 yield from (self._transfer_function(n, n) for n in (1, 2) if self._leads(n))
-        if len(self._data.outputs) > 1 or not self._has_paths:
+        if len(self.data.outputs) > 1 or not self._has_paths:
             yield from self._state_spaces()
         if self._has_paths and self._paths <= _FEW_PATHS and self.ranked and self._may_integrate():
             for poles, zero in (0, False), (1, False), (1, True), (2, False):
@@ -191,7 +236,7 @@ class Survey:
         return TransferFunction(poles, zeros, max_delay=self._longest)
 
     def _state_spaces(self) -> list[StateSpace]:
-        outputs = len(self._data.outputs)
+        outputs = len(self.data.outputs)
         return [StateSpace(order) for order in dict.fromkeys([outputs, outputs + 1, outputs + 3])]
 
     @property
@@ -204,7 +249,7 @@ class Survey:
     def _may_integrate(self) -> bool:
         core = self._leader.undelayed
         poles = core.linearize(state=np.zeros(core.state_size)).poles
-        return bool(np.abs(poles - 1).min(initial=1.0) * len(self._data) < _SLOW)
+        return bool(np.abs(poles - 1).min(initial=1.0) * len(self.data) < _SLOW)
 
     @np.errstate(all="ignore")
     def _first_models(self, structure: Structure[Any]) -> list[ParametricModel]:
@@ -224,15 +269,17 @@ class Survey:
         """One step cannot tell a curve from a lag, nor two levels of an input from a line."""
         if self._selection.has_step_test:
             return
-        levels = min(np.unique(u[:10_000]).size for u in self._data.stacked()[0].T)
-        for description, estimate, _ in self.ranked[:2]:
+        levels = min(np.unique(u[:10_000]).size for u in self.data.stacked()[0].T)
+        for description, estimate, _ in self.ranked[: 2 if self._paths == 1 else 1]:
             if isinstance(plant := estimate.model.plant, DelayedModel):
                 for knots in (1, 0), (0, 1), (1, 1), (3, 0), (0, 3):
                     has_paid = (
                         isinstance(self._leader, CurvedModel)
                         and self._leader.linear.theta.size == plant.theta.size
                     )
-                    if knots[0] <= max(levels - 2, 0) and (sum(knots) == 1 or has_paid):
+                    if knots[0] <= max(levels - 2, 0) and (
+                        sum(knots) == 1 or (has_paid and self._paths <= _FEW_PATHS)
+                    ):
                         label = f"{description} with {knots[0]} + {knots[1]} bends"
                         self._add(label, [CurvedModel.about(plant, *knots)])
 

@@ -9,9 +9,7 @@ from dataclasses import replace
 from priorid import progress
 from priorid.checks import nonnegative, whole_number
 from priorid.data import Channels, Data
-from priorid.data.faults import faults
 from priorid.errors import PrioridError
-from priorid.pem.disturbance import findings
 from priorid.pem.disturbance.choice import FAILURES
 from priorid.pem.priors.base import Prior, as_priors
 from priorid.pem.survey import Survey
@@ -21,7 +19,7 @@ from priorid.search.assembly import Assembly
 from priorid.search.candidates import Space
 from priorid.search.result import IdentifiedModel
 from priorid.search.rounds import TASK, Search
-from priorid.search.surveying import better_of, surveyed_model
+from priorid.search.surveying import surveyed_model
 from priorid.search.trials import OutOfTime, quietly
 from priorid.search.workers import working
 from priorid.validation.excerpts import excerpt
@@ -81,9 +79,8 @@ def identify(
         whole_number("max_history", max_history, 1)
 
     with working(workers, scheduler):  # This checks them, even if no search follows.
-        bad_readings = faults(data)
-    data, notes = bad_readings.removed(data), []
-    survey, surveyed = Survey(data, priors, max_history), None
+        survey, surveyed, notes = Survey(data, priors, max_history), None, []
+    data = survey.data
     try:
         with quietly(began + _SURVEY_TIME * seconds, reporting=True):
             if survey.begin():
@@ -96,11 +93,11 @@ def identify(
         notes.append(_INTERRUPTED)
     if survey.ranked and (survey.applies or _INTERRUPTED in notes):
         with suppress(*FAILURES), quietly(math.inf):
-            surveyed = surveyed_model(survey, data, bad_readings.findings)
+            surveyed = surveyed_model(survey)
     if surveyed and (survey.is_enough or notes):
         return replace(surveyed, notes=(*surveyed.notes, *notes))
 
-    space = Space(data.interpolate() if is_sparse(data) else data, max_history, survey.dead_times)
+    space = Space(data.interpolate() if is_sparse(data) else data, max_history, survey.dead_time)
     try:
         searched = _searched(
             data, priors, space, not max_history, effort, seed, began, seconds, workers, scheduler
@@ -109,11 +106,9 @@ def identify(
         if surveyed is None:
             raise
         return surveyed
-    said = findings.of_inputs(data, survey.controlled, False)
-    if data.inputs and searched.held_out_error > findings.NO_BETTER_THAN_THE_MEAN:
-        said = (findings.nothing_found(data.outputs), *said)
-    searched = replace(searched, findings=(*said, *bad_readings.findings))
-    return better_of(searched, surveyed, data, bool(survey.controlled)) if surveyed else searched
+    if surveyed and not survey.yields_to(searched, searched.held_out_error):
+        return surveyed
+    return replace(searched, findings=survey.findings_beside(searched.held_out_error))
 
 
 def _searched(

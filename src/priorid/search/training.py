@@ -99,7 +99,7 @@ class Trainer:
         if self._shared is None:
             rows = excerpt(self._arena.whole.train, _DWO_ROWS)
             self.work += _DWO_WORK * len(rows) * math.sqrt(len(rows.outputs))
-            self._shared = tuning.fit(settings, rows, is_surveyed=True)
+            self._shared = tuning.tuned(settings, rows)
         return self._shared
 
     def _descended(self, model: Any, data: Data, path: Path, stages: Sequence[int]) -> Trained:

@@ -11,21 +11,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from priorid.data import Channels, Data, Lags
-from priorid.data.faults import faults
+from priorid.data import Channels, Data
 from priorid.dwo.choices import Choices
-from priorid.dwo.function_class import FunctionClass
-from priorid.dwo.model import DwoModel, residual_rows
+from priorid.dwo.model import DwoModel
 from priorid.dwo.tuning.anchors import best_anchors, given_anchor, linear_anchor
 from priorid.dwo.tuning.corrections import Corrector
 from priorid.dwo.tuning.lags import LagSpace
-from priorid.dwo.tuning.learning import LEAST_SIGMA
+from priorid.dwo.tuning.surveyed import about_surveyed
 from priorid.dwo.tuning.trials import Judge, Trial
 from priorid.errors import DataError, SettingError
 from priorid.model import LaggedModel
-from priorid.pem.disturbance import findings
-from priorid.pem.disturbance.choice import FAILURES
-from priorid.pem.structures.equivalent import equivalent_arx
 from priorid.pem.survey import Survey
 from priorid.storage import Deferred
 from priorid.validation import calibrate, calibrated
@@ -34,25 +29,31 @@ if TYPE_CHECKING:
     from priorid.dwo.estimator import DWO
 
 
-def fit(
-    settings: "DWO", data: Data, independent: bool = False, is_surveyed: bool = False
-) -> DwoModel:
+def fit(settings: "DWO", data: Data, independent: bool = False) -> DwoModel:
     """The model of ``settings`` on ``data``. ``independent`` rows have no neighbours in time."""
-    channels, said, nk = Channels.of(data), tuple[str, ...](), settings.nk
-    if settings.searches_anchor and not (independent or is_surveyed):
-        bad_readings = faults(data)
-        data, said = bad_readings.removed(data), bad_readings.findings
-        channels, survey = Channels.of(data), Survey(data, (), settings.max_history)
-        if settings.is_self_tuning and survey.begin():
-            survey.complete()
-            if model := _about_surveyed(survey, data, said):
-                return model
-            nk = survey.dead_times
-        said = (*findings.of_inputs(data, survey.controlled, False), *said)
+    if independent or not settings.searches_anchor:
+        return tuned(settings, data, independent)
+    Channels.of(data)
+    survey, surveyed = Survey(data, (), settings.max_history), None
+    if settings.is_self_tuning and survey.begin():
+        survey.complete()
+        if (surveyed := about_surveyed(survey)) and survey.is_enough:
+            return surveyed
+        settings = replace(settings, nk=survey.dead_time)
+    model = tuned(settings, survey.data)
+    error = model.choices.trials[0][1] if model.choices.trials else np.nan
+    if surveyed and not survey.yields_to(model, error):
+        return surveyed
+    return replace(model, findings=survey.findings_beside(error)).prepared()
+
+
+def tuned(settings: "DWO", data: Data, independent: bool = False) -> DwoModel:
+    """The choice by free runs alone."""
+    channels = Channels.of(data)
     given = settings.anchor if isinstance(settings.anchor, LaggedModel) else None
     if given is not None:
         _check_anchor(given, data)
-    space = LagSpace.of(data, settings.na, settings.nb, nk, settings.max_history)
+    space = LagSpace.of(data, settings.na, settings.nb, settings.nk, settings.max_history)
     if settings.needs_lags and len({lags.size for lags in space.all()}) > 1:
         raise SettingError("Give na and nb: a basis, and an array for Q, R or b, depend on them.")
     corrector = Corrector(settings, data, channels, 0 if independent else min(len(data) // 20, 500))
@@ -81,45 +82,7 @@ def fit(
     chosen = ("lags",) * (not space.is_fixed) + ("anchor",) * settings.searches_anchor
     scores = tuple((trial.label, trial.error) for trial in trials)
     choices = Choices(chosen + corrector.open(model.weight_lags), scores, corrector.reach)
-    if (
-        data.inputs
-        and scores
-        and not independent
-        and scores[0][1] > findings.NO_BETTER_THAN_THE_MEAN
-    ):
-        said = (findings.nothing_found(data.outputs), *said)
-    return replace(model, choices=choices, findings=said).prepared()
-
-
-def _about_surveyed(survey: Survey, data: Data, bad_readings: tuple[str, ...]) -> DwoModel | None:
-    """The survey's linear model as an anchor, if that is enough, and the weights all but zero.
-
-    Measured regressors hold the disturbance and the controller, which weights on them would learn.
-    """
-    with suppress(*FAILURES):
-        is_linear = survey.ranked[0].estimate.model.is_linear
-        if (
-            survey.is_enough
-            and (is_linear or survey.is_disturbed)
-            and (source := survey.linear_model())
-        ):
-            anchor = equivalent_arx(source, data)
-            lags = Lags.of(data, 1, 1, anchor.lags.nk)
-            errors = residual_rows(data, lags, anchor).y.std(axis=0)
-            sigmas = np.maximum(errors, LEAST_SIGMA * anchor.channels.y.std).tolist()
-            flat, unit = np.zeros((lags.size,) * 2), np.eye(lags.size)
-            classes = [
-                FunctionClass(flat, sigma, 0.0, 0.0, 0.0, unit, 0.0, flat[0]) for sigma in sigmas
-            ]
-            model = replace(
-                DwoModel.of(data, lags, classes, anchor),
-                choices=Choices(("lags", "anchor", "Q", "sigma", "delta", "Delta")),
-                source=source,
-                calibration=source.calibration,
-                findings=(*source.findings, *bad_readings),
-            )
-            return model.prepared()
-    return None
+    return replace(model, choices=choices).prepared()
 
 
 def _check_anchor(anchor: LaggedModel, data: Data) -> None:

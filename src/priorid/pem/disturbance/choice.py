@@ -40,7 +40,8 @@ from priorid.pem.sandwich import expected_excess
 
 _SELECTION_VALUES, _SELECTION_STEPS = 10_000, 25
 _AGREEMENT = 6.0  # Times the excess of the free-run loss that chance would give.
-TOO_SIMPLE = 0.2  # The share of the one-step errors that the inputs still explain.
+_TOO_SIMPLE = 0.2  # The share of the one-step errors that the inputs still explain.
+_CLEAR, _GLARING = 2.0, 8.0  # For one-step errors, and for a free run's, which may drift.
 _REJECTION = 0.05  # The chance of rejecting a start that was at rest.
 FAILURES = (PrioridError, np.linalg.LinAlgError)
 
@@ -101,7 +102,9 @@ class Selection:
         """The estimate with the least BIC, among those that can be trusted."""
         noise = self._options.noise
         best = plain = self._without_disturbance(first)
-        if isinstance(noise, Noise) or (noise and not (plain and is_white(plain))):
+        if plain and self._drops_opening(plain, _GLARING):
+            best = plain = self._without_disturbance(plain.model.plant)
+        if isinstance(noise, Noise) or (noise and not (plain and _is_white(plain))):
             plants = [plain.model.plant] if plain else []
             plants += [first] * (bool(self.controlled) or not plain)
             with suppress(*FAILURES):
@@ -109,11 +112,10 @@ class Selection:
             best = self._with_disturbance(plants, plain)
         if best is None:
             raise self._failure or DivergenceError("No model runs on the training data.")
-        if (shorter := self._without_unknown_opening(best)) is not None:
-            self.data, self._estimator = shorter, Estimator(shorter, self._priors)
+        if self._drops_opening(best, _CLEAR):
             return self.best(best.model.plant, lambda: [best.model.plant])
         return self._with_loss(
-            self._with_start(best), is_too_simple=best is plain and not is_white(best)
+            self._with_start(best), is_too_simple=best is plain and not _is_white(best)
         )
 
     @np.errstate(all="ignore")
@@ -194,8 +196,9 @@ class Selection:
         # A wandering disturbance may have led the plant astray, so the last start is tried too.
         plants = [found.model.plant, plants[-1]]
         tried = [found, *(self._tried(plant, Noise(1, 1, False, at), found) for plant in plants)]
-        if "input" in places:  # Given longer, it would use a spare state for a load that wanders.
-            tried += [self._tried(plant, Noise(at="input"), found, steps=4) for plant in plants]
+        if "input" in places:  # Given long, it would use a spare state for a load that wanders.
+            steps = 4 if found.model.plant.hidden_states.size > 1 else _SELECTION_STEPS
+            tried += [self._tried(plant, Noise(at="input"), found, steps) for plant in plants]
         best = _least(tried)
         while best and best.noise and best.noise.at == at and best.noise.nd < 2:
             larger = replace(best.noise, nd=best.noise.nd + 1, nc=2)
@@ -249,7 +252,7 @@ class Selection:
         excess = np.nansum(np.nanvar(residuals, axis=0) - np.nanvar(plain.residuals, axis=0))
         ratio = excess / expected_excess(plain.solution.local.loss, plain.problem.loss.rows)
         left = found.dependence
-        if left.share > TOO_SIMPLE:
+        if left.share > _TOO_SIMPLE:
             return bool(ratio <= 1)
         # Errors that owe nothing to the inputs are a disturbance's. One step cannot show that.
         return bool(ratio <= _AGREEMENT or not (left.is_significant or self.has_step_test))
@@ -275,30 +278,38 @@ class Selection:
         robust = self._estimator.robust(found, self._steps, relative_weights=self._weights)
         return robust if loss == "robust" or robust.bic < found.bic else found
 
-    def _without_unknown_opening(self, found: Estimate) -> Data | None:
-        """The data without the outputs that answer to inputs from before it, if their errors show."""
+    def _drops_opening(self, found: Estimate, excess: float) -> bool:
+        """Leave out the outputs that answer to inputs from before the log, if those were not held.
+
+        That shows in errors whose mean square is ``excess`` times the later one.
+        """
         rows = found.model.plant.dead_time + 1
         if rows < 2 or self._options.start == "steady" or self.has_step_test:
-            return None
+            return False
         opening = np.concatenate([run[:rows] for run in found.runs]) ** 2
         later = np.concatenate([run[rows:] for run in found.runs]) ** 2
-        if not self._is_whole or len(later) < len(opening) or np.isnan(later).all(axis=0).any():
-            return None
+        if len(later) < len(opening) or np.isnan(later).all(axis=0).any():
+            return False
         ratios = opening / (np.nanmean(later, axis=0) + EXACT)
-        count = np.sum(~np.isnan(ratios))
-        y = [part.y.copy() for part in self.data.experiments]
-        for part in y:
-            part[:rows] = np.nan
-        is_new = np.isnan(np.concatenate(y)).sum() > np.isnan(self.data.stacked()[1]).sum()
-        if is_new and np.nansum(ratios) > 2 * count + 20:
-            return self.data.with_outputs(np.concatenate(y))
-        return None
+        if np.nansum(ratios) < excess * (np.sum(~np.isnan(ratios)) + 10):
+            return False
+        shorter = _without_first_outputs(self.data, rows)
+        if np.isnan(shorter.stacked()[1]).sum() == np.isnan(self.data.stacked()[1]).sum():
+            return False
+        sample = _without_first_outputs(self._estimator.data, rows)
+        self.data, self._estimator = shorter, Estimator(sample, self._priors)
+        return True
+
+
+def _without_first_outputs(data: Data, rows: int) -> Data:
+    is_first = np.concatenate([np.arange(len(part)) < rows for part in data.experiments])
+    return data.with_outputs(np.where(is_first[:, None], np.nan, data.stacked()[1]))
 
 
 def _least(estimates: Sequence[Estimate | None]) -> Estimate | None:
     return min(filter(None, estimates), key=lambda estimate: estimate.bic, default=None)
 
 
-def is_white(estimate: Estimate) -> bool:
+def _is_white(estimate: Estimate) -> bool:
     fits = [Autoregression.of(errors) for errors in estimate.residuals.T]
     return all(not fit.order or fit.plain_variance < EXACT for fit in fits)

@@ -13,8 +13,6 @@ from priorid.pem.disturbance.estimator import EXACT, Estimate
 from priorid.pem.parameters import listing
 
 NOTHING_FOUND = "Nothing was found"
-NO_BETTER_THAN_THE_MEAN = 0.97
-"""The NRMSE of held-out runs from which on a search has found nothing."""
 _TOGETHER = 0.98  # The share of an input's variance that the others explain.
 
 

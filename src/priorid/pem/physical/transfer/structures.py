@@ -46,7 +46,8 @@ class _Transfer(Structure[FittedTransfer]):
         return self._estimated(data, channels, whiten=False)
 
     def other_starts(self, data: Data, channels: Channels) -> list[FittedTransfer]:
-        return [self._estimated(data, channels, whiten=True)]
+        """Its poles are free, since a predictor cannot hide an unstable one as a free run can."""
+        return [replace(self._estimated(data, channels, whiten=True), radius=None)]
 
     def _estimated(self, data: Data, channels: Channels, *, whiten: bool) -> FittedTransfer:
         if not channels.inputs:
