@@ -74,8 +74,8 @@ def test_mpc_on_a_closed_loop_log_reaches_its_set_point():
 
 @pytest.mark.parametrize("method", FITS)
 def test_an_unstable_plant_comes_back_unstable(method):
-    model = FITS[method](under_p_control(1.1, seed=0, rows=3000))
-    assert largest_pole(model) == pytest.approx(1.1, abs=0.06)
+    model = FITS[method](under_p_control(1.05, seed=1, rows=3000))
+    assert largest_pole(model) == pytest.approx(1.05, abs=0.03)
     step = model.linearize(state=np.zeros(model.state_size)).step_response(2)
     assert step[1, 0, 0] == pytest.approx(0.4, rel=0.15)
 

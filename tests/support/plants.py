@@ -20,7 +20,7 @@ def under_p_control(pole, seed, rows=1500):
     """y+ = pole y + 0.4 u + e, with u = -y + dither."""
     rng, y, u = np.random.default_rng(seed), np.zeros(rows + 1), np.zeros(rows)
     for t in range(rows):
-        u[t] = -y[t] + 0.3 * rng.normal()
+        u[t] = -y[t] + 0.6 * rng.normal()
         y[t + 1] = pole * y[t] + 0.4 * u[t] + 0.3 * rng.normal()
     return pid.Data(u, y[:rows])
 

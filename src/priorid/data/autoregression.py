@@ -1,6 +1,6 @@
 """Autoregressions of one signal, which tell its spectrum and what of it is unforeseeable."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -40,7 +40,7 @@ class Autoregression(NamedTuple):
             variance = float(known.var()) if known.size else 0.0
             return cls(np.ones(1), variance, variance)
         rows = np.roll(rows - rows.mean(axis=0), -1, axis=1) / np.sqrt(len(rows))
-        factor = np.linalg.qr(rows, mode="r")
+        factor: Any = np.linalg.qr(rows, mode="r")
         variances = np.cumsum(factor[::-1, -1] ** 2)[::-1]
         variances += 1e-24 * variances[0] + 1e-300
         price = np.log(len(rows)) if price is None else price
@@ -55,4 +55,6 @@ def within(polynomial: Vector, radius: float) -> Vector:
     sizes = np.maximum(np.abs(roots), 1e-300)
     if sizes.max(initial=0.0) <= radius:
         return polynomial
-    return np.poly(roots / sizes * np.minimum(np.minimum(sizes, 1 / sizes), radius)).real
+    return np.poly(roots / sizes * np.minimum(np.minimum(sizes, 1 / sizes), radius)).real.astype(
+        float
+    )

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
+from numbers import Real
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -112,11 +113,8 @@ class DWO:
     def is_self_tuning(self) -> bool:
         """Whether the lags, the anchor and the whole function class are left to the data."""
         given = self.na, self.nb, self.nk, self.Q, self.sigma, self.delta, self.Delta, self.R
-        return (
-            self.searches_anchor
-            and all(value is None for value in given)
-            and np.array_equal(self.Ce, 0)
-        )  # type: ignore[arg-type]
+        is_undisturbed = isinstance(self.Ce, Real) and not self.Ce
+        return self.searches_anchor and is_undisturbed and all(value is None for value in given)
 
     def fit(self, data: Data, priors: object = ()) -> DwoModel:
         """A new model of ``data``, which it keeps. Priors belong on an anchor, and are refused."""

@@ -145,7 +145,7 @@ class Average(Model, kind="model.average"):
         return np.concatenate(parts)
 
     def draws(self, n: int = 200, seed: int = 0) -> list[Model]:
-        """Draws of the members, in proportion to their weights. One that has none stands as it is."""
+        """Draws of the members, as their weights say. One that has none stands as it is."""
         rng, n = np.random.default_rng(whole_number("seed", seed)), whole_number("n", n, 1)
         ends = np.cumsum(self.weights.mean(axis=1))[:-1]
         chosen = np.searchsorted(ends, (np.arange(n) + rng.random()) / n, side="right")

@@ -57,7 +57,7 @@ def measured_run(model: "Model", data: Data, init: int | None, horizon: int | No
 
 
 def planned_run(model: "Model", u: Any, start: str | Data | None, form: "Model") -> Run:
-    """Run this ``form`` of the model under the inputs ``u``, from rest or from the end of the data ``start``."""
+    """Run this ``form`` of the model under ``u``, from rest or from the end of ``start``."""
     data = _planned(model, u)
     outputs, pasts, dynamics = [], [], form.dynamics()
     for experiment in data.experiments:

@@ -124,7 +124,7 @@ def descended(
 
 
 def finished(model: M, data: Data, *, warn: bool) -> M:
-    """A descended model with its observer, and with intervals and draws for when they are needed."""
+    """A descended model with its observer, and with intervals and draws for when needed."""
     report = model.report
     assert report is not None
     if warn and not report.converged:

@@ -116,8 +116,10 @@ class ParametricModel(Model):
         """The taps and outputs of one experiment, whose inputs held their first value before."""
         inputs, delays = self.taps().T
         rows = np.maximum(np.arange(len(stretch))[:, None] - delays, 0)
-        names = {"inputs": self.undelayed.inputs, "outputs": self.outputs}
-        return Data(stretch.u[rows, inputs], stretch.y, stretch.dt, **names)
+        names = self.undelayed.inputs
+        return Data(
+            stretch.u[rows, inputs], stretch.y, stretch.dt, inputs=names, outputs=self.outputs
+        )
 
     @property
     def state_scale(self) -> Vector:

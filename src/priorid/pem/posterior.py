@@ -85,7 +85,7 @@ class _Posterior:
         probe = _probe(plant, data, model.theta.size)
         prior = probe * variance / (rows * _VAGUE**2)
         for term in problem.penalties:
-            prior = prior + term.weight * term.quadratic(model).hessian
+            prior = prior + (term.weight or 0.0) * term.quadratic(model).hessian
         basis = _effective_directions([local.total.hessian, probe], self._rows)
         inverse = Metric(basis.T @ (local.total.hessian + prior) @ basis).basis
         self._inverse = basis @ inverse @ inverse.T @ basis.T
@@ -109,9 +109,9 @@ class _Posterior:
         is_free = (rows.equal | (rows.values + reach < 1e-9)).all()
         tests = (self._bent(self.factor @ each, 0) for each in z[:_TEST_DRAWS])
         if is_free and all(mismatch < _STRAIGHT * self._usual for mismatch, _ in tests):
-            moves = z[:_TEST_DRAWS] @ self.factor.T
+            tried = z[:_TEST_DRAWS] @ self.factor.T
             held = self._problem.constraints.hold_at
-            if all(held(self._model.with_theta(self._model.theta + move)) for move in moves):
+            if all(held(self._model.with_theta(self._model.theta + move)) for move in tried):
                 return np.empty((0, len(self.factor)))
         cap, moves = self._deviations.max(initial=0.0), []
         for each in z:
@@ -131,7 +131,7 @@ class _Posterior:
         return np.array(moves)
 
     def _bent(self, move: Vector, bends: int) -> tuple[float, Vector]:
-        """A feasible move with the errors that ``move`` foretells, and its mean squared mismatch."""
+        """The mean squared mismatch of a feasible move with the errors that ``move`` foretells."""
         local, model, problem = self._local, self._model, self._problem
         best, aim, states = (np.inf, move), None, self._states
         for _ in range(bends + 1):

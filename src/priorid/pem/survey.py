@@ -33,7 +33,7 @@ from priorid.pem.structure import Structure
 from priorid.validation.comparing import answer_alike, cross_validated_error, leaves_less
 
 TASK = "Surveying the log"
-_PRICE, _LENIENT_PRICE = 6.0, 4.0  # Of a degree of freedom: for the best, and among the plausible.
+_PRICE, _LENIENT_PRICE = 6.0, 3.0  # Of a degree of freedom: for the best, and among the plausible.
 _ORDERS = ((1, 0), (2, 0), (2, 1), (3, 0), (3, 1), (3, 2), (4, 1), (4, 3))
 _MOST_PATHS, _FEW_PATHS = 8, 3
 _SURVEYED_VALUES, _FEWEST_ROWS = 3_000, 40
@@ -43,7 +43,8 @@ _SLOW = 8.0  # Time constants within the record, below which a pole may be an in
 _CLEARLY, _RUNS_WELL = 0.7, 0.4  # A ratio of held-out errors, and such an error.
 _NO_BETTER_THAN_THE_MEAN = 0.97
 _NEAR = 15.0  # In score.
-_LEAST_WEIGHT = 0.03
+_MOST_RIVALS, _LEAST_WEIGHT, _SLOWER = 5, 0.03, 2.5
+_TEMPERING = 4.0  # 2 would give likelihoods, which trust the list of candidates too much.
 
 
 class Ranked(NamedTuple):
@@ -54,7 +55,9 @@ class Ranked(NamedTuple):
     starts: Sequence[ParametricModel] = ()
 
     def score(self, price: float = _PRICE) -> float:
-        return self.estimate.deviance + price * self.estimate.freedom
+        """An integrator pays half for its pole, or it would stand in for every slow one."""
+        is_fixed = self.description.startswith("ProcessModel")
+        return self.estimate.deviance + price * (self.estimate.freedom + is_fixed / 2)
 
 
 class Survey:
@@ -139,8 +142,8 @@ class Survey:
         free = [each for each in near if each.estimate.model.plant.title == "TransferFunction"]
         smallest = min(free, key=lambda each: each.estimate.model.theta.size, default=None)
         chosen = []
-        is_other = smallest is not None and smallest is not self.ranked[0]
-        for each in [self.ranked[0], smallest][: 1 + is_other]:
+        others = [smallest] if smallest and smallest is not self.ranked[0] else []
+        for each in [self.ranked[0], *others]:
             with suppress(*FAILURES):
                 plant = each.estimate.model.plant
                 found = self._selection.best(plant, lambda: [plant, *each.starts[-1:]])  # noqa: B023
@@ -187,9 +190,18 @@ class Survey:
         return next((self._selection.finished(each, self.bad_readings) for each in linear), None)
 
     @cached_property
+    def _draft(self) -> ParametricModel:
+        """The model on the surveyed rows, which is enough to compare it by."""
+        return (
+            self.model
+            if self._selection.is_whole
+            else self._selection.finished(self._best, (), is_draft=True)
+        )
+
+    @cached_property
     def held_out_error(self) -> float:
         """The NRMSE of the model's free runs on held-out blocks."""
-        return cross_validated_error(self.model, self.data)
+        return cross_validated_error(self._draft, self.data)
 
     def yields_to(self, other: Model, error: float) -> bool:
         """Whether a model that was chosen by free runs, with this held-out NRMSE, is better.
@@ -201,19 +213,28 @@ class Survey:
             return not error >= self.held_out_error
         if error >= _CLEARLY * min(1.0, self.held_out_error):
             return False
-        agrees = error < _RUNS_WELL and answer_alike(other, self.model)
-        return not self.controlled or agrees or leaves_less(other, self.model, self.data)
+        agrees = error < _RUNS_WELL and answer_alike(other, self._draft)
+        return not self.controlled or agrees or leaves_less(other, self._draft, self.data)
 
     def rivals(self) -> list[tuple[ParametricModel, float]]:
-        """The other candidates that the data does not rule out, with their relative likelihoods."""
-        scores = np.array([each.score(_LENIENT_PRICE) for each in self.ranked])
-        weights = np.exp((scores.min() - scores) / 2)
-        weights /= weights.sum()
+        """The other candidates that the data does not rule out, with their share in the draws."""
+        best, *others = self.ranked
+        # A slow pole beside a zero fits a little noise, and leaves the gain of its draws open.
+        slowest = _time_constant(best.estimate.model.plant)
+        others = [
+            each
+            for each in others
+            if _time_constant(each.estimate.model.plant) < _SLOWER * slowest
+            or each.score() < best.score() + _PRICE / 2
+        ]
+        others = sorted(others, key=lambda each: each.score(_LENIENT_PRICE))[:_MOST_RIVALS]
+        scores = np.array([each.score(_LENIENT_PRICE) for each in (best, *others)])
+        weights = np.exp((scores.min() - scores) / _TEMPERING)
         rivals = []
-        for each, weight in list(zip(self.ranked, weights.tolist(), strict=True))[1:]:
+        for each, weight in zip(others, (weights / weights.sum()).tolist()[1:], strict=True):
             if weight > _LEAST_WEIGHT:
                 plant = replace(each.estimate.plant(()), findings=self.model.findings)
-                rivals.append((fitting.with_draws(plant, self._selection.data, 64), weight))
+                rivals.append((fitting.with_draws(plant, self._selection.data, 48), weight))
         return rivals
 
     def _structures(self) -> Iterator[Structure[Any]]:
@@ -226,7 +247,12 @@ class Survey:
                 yield from (self._transfer_function(n, n) for n in (1, 2) if self._leads(n))
         if len(self.data.outputs) > 1 or not self._has_paths:
             yield from self._state_spaces()
-        if self._has_paths and self._paths <= _FEW_PATHS and self.ranked and self._may_integrate():
+        if (
+            self._has_paths
+            and self._paths <= _FEW_PATHS
+            and self.ranked
+            and _SLOW * _time_constant(self._leader) > len(self.data)
+        ):
             for poles, zero in (0, False), (1, False), (1, True), (2, False):
                 yield ProcessModel(
                     poles, zero=zero, integrator=True, resonant=poles > 1, max_delay=self._longest
@@ -245,11 +271,6 @@ class Survey:
 
     def _leads(self, order: int) -> bool:
         return not self._swept or self._leader.hidden_states.size >= order * self._paths
-
-    def _may_integrate(self) -> bool:
-        core = self._leader.undelayed
-        poles = core.linearize(state=np.zeros(core.state_size)).poles
-        return bool(np.abs(poles - 1).min(initial=1.0) * len(self.data) < _SLOW)
 
     @np.errstate(all="ignore")
     def _first_models(self, structure: Structure[Any]) -> list[ParametricModel]:
@@ -292,3 +313,10 @@ class Survey:
             self._swept, self._best = True, self.ranked[0].estimate
             return best.estimate
         return None
+
+
+def _time_constant(plant: ParametricModel) -> float:
+    """That of the pole nearest to an integrator's, in samples."""
+    core = plant.undelayed
+    poles = core.linearize(state=np.zeros(core.state_size)).poles
+    return float(1 / (np.abs(poles - 1).min(initial=1.0) + 1e-12))

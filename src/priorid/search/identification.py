@@ -79,7 +79,7 @@ def identify(
         whole_number("max_history", max_history, 1)
 
     with working(workers, scheduler):  # This checks them, even if no search follows.
-        survey, surveyed, notes = Survey(data, priors, max_history), None, []
+        survey, notes = Survey(data, priors, max_history), []
     data = survey.data
     try:
         with quietly(began + _SURVEY_TIME * seconds, reporting=True):
@@ -91,11 +91,9 @@ def identify(
         if not survey.ranked:
             raise
         notes.append(_INTERRUPTED)
-    if survey.ranked and (survey.applies or _INTERRUPTED in notes):
-        with suppress(*FAILURES), quietly(math.inf):
-            surveyed = surveyed_model(survey)
-    if surveyed and (survey.is_enough or notes):
-        return replace(surveyed, notes=(*surveyed.notes, *notes))
+    is_over = bool(notes and survey.ranked)
+    if (is_over or (survey.applies and survey.is_enough)) and (model := _surveyed(survey, notes)):
+        return model
 
     space = Space(data.interpolate() if is_sparse(data) else data, max_history, survey.dead_time)
     try:
@@ -103,12 +101,21 @@ def identify(
             data, priors, space, not max_history, effort, seed, began, seconds, workers, scheduler
         )
     except PrioridError:
-        if surveyed is None:
-            raise
-        return surveyed
-    if surveyed and not survey.yields_to(searched, searched.held_out_error):
-        return surveyed
-    return replace(searched, findings=survey.findings_beside(searched.held_out_error))
+        if survey.applies and (model := _surveyed(survey, notes)):
+            return model
+        raise
+    error = searched.held_out_error
+    with quietly(math.inf):
+        is_beaten = survey.applies and not survey.yields_to(searched, error)
+    if is_beaten and (model := _surveyed(survey, notes)):
+        return model
+    return replace(searched, findings=survey.findings_beside(error))
+
+
+def _surveyed(survey: Survey, notes: list[str]) -> IdentifiedModel | None:
+    with suppress(*FAILURES), quietly(math.inf):
+        return surveyed_model(survey, tuple(notes))
+    return None
 
 
 def _searched(

@@ -11,7 +11,7 @@ _NOTE = (
 )
 
 
-def surveyed_model(survey: Survey) -> IdentifiedModel:
+def surveyed_model(survey: Survey, notes: tuple[str, ...]) -> IdentifiedModel:
     """The survey's best candidate alone. Its rivals serve only for the draws."""
     best = survey.model
     simplest = survey.linear_model
@@ -36,7 +36,7 @@ def surveyed_model(survey: Survey) -> IdentifiedModel:
         tuple(entries),
         simplest,
         error,
-        (_NOTE,),
+        (_NOTE, *notes),
         tuple(model for model, _ in rivals),
         tuple(weight for _, weight in rivals),
         findings=best.findings,

@@ -37,7 +37,7 @@ def answer_alike(one: Model, other: Model) -> bool:
 
 
 def leaves_less(runner: Model, predictor: Model, data: Data) -> bool:
-    """Whether the first's free-run errors, once whitened, are below the second's one-step errors."""
+    """Whether one's free-run errors, once whitened, are below the other's one-step errors."""
     with suppress(PrioridError), np.errstate(all="ignore"):
         part = max(excerpt(data, _ROWS).split_at_gaps(outputs=False).experiments, key=len)
         runs = runner.simulate(part), predictor.predict(part)

@@ -26,7 +26,7 @@ class Dependence(NamedTuple):
 
 
 def dependence(stretches: Sequence[Data], errors: Sequence[Matrix]) -> Dependence:
-    """An F-test of the ``errors`` in the last rows of each stretch, for the output that fares worst.
+    """An F-test of the ``errors`` in the last rows of each stretch, for the worst output.
 
     The regressors are the past inputs, smoothed at every time scale. They are also
     products of the last inputs and outputs, up to the third degree. That extends the

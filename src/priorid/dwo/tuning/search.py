@@ -34,15 +34,19 @@ def fit(settings: "DWO", data: Data, independent: bool = False) -> DwoModel:
     if independent or not settings.searches_anchor:
         return tuned(settings, data, independent)
     Channels.of(data)
-    survey, surveyed = Survey(data, (), settings.max_history), None
+    survey = Survey(data, (), settings.max_history)
     if settings.is_self_tuning and survey.begin():
         survey.complete()
-        if (surveyed := about_surveyed(survey)) and survey.is_enough:
+        if survey.is_enough and (surveyed := about_surveyed(survey)):
             return surveyed
         settings = replace(settings, nk=survey.dead_time)
     model = tuned(settings, survey.data)
     error = model.choices.trials[0][1] if model.choices.trials else np.nan
-    if surveyed and not survey.yields_to(model, error):
+    if (
+        survey.applies
+        and not survey.yields_to(model, error)
+        and (surveyed := about_surveyed(survey))
+    ):
         return surveyed
     return replace(model, findings=survey.findings_beside(error)).prepared()
 

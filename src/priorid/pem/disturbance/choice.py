@@ -2,7 +2,7 @@
 
 Candidates are compared by BIC on the same rows. A disturbance model moves the fit's weight to high
 frequencies, which spoils the gain of a plant model that is too simple. So it must also agree with
-the free-run fit within that fit's uncertainty, as in Hausman's test, unless feedback rules that out.
+the free-run fit within that fit's uncertainty (Hausman's test), unless feedback rules that out.
 """
 
 from collections.abc import Callable, Sequence
@@ -41,7 +41,6 @@ from priorid.pem.sandwich import expected_excess
 _SELECTION_VALUES, _SELECTION_STEPS = 10_000, 25
 _AGREEMENT = 6.0  # Times the excess of the free-run loss that chance would give.
 _TOO_SIMPLE = 0.2  # The share of the one-step errors that the inputs still explain.
-_CLEAR, _GLARING = 2.0, 8.0  # For one-step errors, and for a free run's, which may drift.
 _REJECTION = 0.05  # The chance of rejecting a start that was at rest.
 FAILURES = (PrioridError, np.linalg.LinAlgError)
 
@@ -89,8 +88,11 @@ class Selection:
         self._steps = min(self._limit, _SELECTION_STEPS)
         self.has_step_test = options.start != "free" and any(map(is_step_test, data.experiments))
         rows = values // len(data.outputs)
-        self._is_whole = len(data) <= 2 * rows or self.has_step_test
-        self._estimator = Estimator(data if self._is_whole else lively_part(data, rows), priors)
+        self.is_whole = len(data) <= 2 * rows or self.has_step_test
+        self._longest = max(map(len, data.experiments))
+        self._estimator = Estimator(
+            data if self.is_whole else lively_part(data, rows), priors, longest=self._longest
+        )
         self.controlled = controlled_inputs(data)
         self._weights: Vector = np.zeros(())
         self.best_predictor: Estimate | None = None
@@ -102,8 +104,6 @@ class Selection:
         """The estimate with the least BIC, among those that can be trusted."""
         noise = self._options.noise
         best = plain = self._without_disturbance(first)
-        if plain and self._drops_opening(plain, _GLARING):
-            best = plain = self._without_disturbance(plain.model.plant)
         if isinstance(noise, Noise) or (noise and not (plain and _is_white(plain))):
             plants = [plain.model.plant] if plain else []
             plants += [first] * (bool(self.controlled) or not plain)
@@ -112,7 +112,9 @@ class Selection:
             best = self._with_disturbance(plants, plain)
         if best is None:
             raise self._failure or DivergenceError("No model runs on the training data.")
-        if self._drops_opening(best, _CLEAR):
+        # A disturbance model hides an opening that the free run shows, if that has the dead time.
+        confirmed = plain and abs(plain.model.plant.dead_time - best.model.plant.dead_time) <= 2
+        if self._drops_opening(best) or (plain and confirmed and self._drops_opening(plain)):
             return self.best(best.model.plant, lambda: [best.model.plant])
         return self._with_loss(
             self._with_start(best), is_too_simple=best is plain and not _is_white(best)
@@ -120,7 +122,7 @@ class Selection:
 
     @np.errstate(all="ignore")
     def like(self, other: Estimate, plant: ParametricModel) -> Estimate | None:
-        """A fit of ``plant`` with the disturbance model's structure and the loss of the ``other``."""
+        """A fit of ``plant`` with the ``other`` estimate's kind of disturbance model and loss."""
         estimator, start = self._estimator, self._options.start
         with suppress(*FAILURES):
             model = model_of(plant, "simulation")
@@ -135,23 +137,25 @@ class Selection:
             )
         return None
 
-    def finished(self, found: Estimate, bad_readings: tuple[str, ...]) -> Any:
-        """The model of ``found``, fitted to the end on all the data."""
-        options = self._options
-        estimator = self._estimator if self._is_whole else Estimator(self.data, self._priors)
-        knee = knee_for(found.residuals) if found.is_robust else None
-        model = replace(found.model, plant=replace(found.model.plant, report=found.report))
-        final = estimator.fit(
-            model, found.start, self._limit, knee, near=found if self._is_whole else None
-        )
+    def finished(
+        self, found: Estimate, bad_readings: tuple[str, ...], *, is_draft: bool = False
+    ) -> Any:
+        """The model of ``found``, fitted to the end on all the data, unless it is a draft."""
+        options, final, data = self._options, found, self._estimator.data
+        if not is_draft:
+            data, knee = self.data, knee_for(found.residuals) if found.is_robust else None
+            estimator = self._estimator if self.is_whole else Estimator(data, self._priors)
+            model = replace(found.model, plant=replace(found.model.plant, report=found.report))
+            near = found if self.is_whole else None
+            final = estimator.fit(model, found.start, self._limit, knee, near=near)
         plant = final.plant(options.open)
         if bad_readings:
             plant = replace(
                 plant, report=plant.report.with_method(replace(plant.report.method, loss="robust"))
             )
-        said = (*findings.of_estimate(final, self.data, self.controlled), *bad_readings)
+        said = (*findings.of_estimate(final, data, self.controlled), *bad_readings)
         return fitting.finished(
-            replace(plant, findings=said), self.data, warn=options.max_iterations is None
+            replace(plant, findings=said), data, warn=options.max_iterations is None
         )
 
     def _without_disturbance(self, first: ParametricModel) -> Estimate | None:
@@ -181,9 +185,9 @@ class Selection:
                     f"A {plants[0].title} model has no disturbance at the {given.at}. Give at= one "
                     f"of {places}, or leave it out."
                 )
-            tried = [given.at] if given.at else places[: 1 if "equation" in places else None]
+            wanted = [given.at] if given.at else places[: 1 if "equation" in places else None]
             return _least(
-                [self._tried(p, replace(given, at=at), plain) for at in tried for p in plants]
+                [self._tried(p, replace(given, at=at), plain) for at in wanted for p in plants]
             )
 
         at = places[0]
@@ -259,7 +263,7 @@ class Selection:
 
     def _with_start(self, found: Estimate) -> Estimate:
         """Rest, unless a likelihood ratio test rejects it."""
-        if self._options.start == "auto" and self._is_whole and found.model.plant.has_hidden_state:
+        if self._options.start == "auto" and self.is_whole and found.model.plant.has_hidden_state:
             with suppress(*FAILURES):
                 steady = self._fit(found.model, "steady", near=found)
                 saved = found.freedom - steady.freedom
@@ -278,11 +282,8 @@ class Selection:
         robust = self._estimator.robust(found, self._steps, relative_weights=self._weights)
         return robust if loss == "robust" or robust.bic < found.bic else found
 
-    def _drops_opening(self, found: Estimate, excess: float) -> bool:
-        """Leave out the outputs that answer to inputs from before the log, if those were not held.
-
-        That shows in errors whose mean square is ``excess`` times the later one.
-        """
+    def _drops_opening(self, found: Estimate) -> bool:
+        """Leave out the outputs that answer to inputs from before the log, if their errors show."""
         rows = found.model.plant.dead_time + 1
         if rows < 2 or self._options.start == "steady" or self.has_step_test:
             return False
@@ -291,13 +292,13 @@ class Selection:
         if len(later) < len(opening) or np.isnan(later).all(axis=0).any():
             return False
         ratios = opening / (np.nanmean(later, axis=0) + EXACT)
-        if np.nansum(ratios) < excess * (np.sum(~np.isnan(ratios)) + 10):
+        if np.nansum(ratios) < 2 * np.sum(~np.isnan(ratios)) + 20:
             return False
         shorter = _without_first_outputs(self.data, rows)
         if np.isnan(shorter.stacked()[1]).sum() == np.isnan(self.data.stacked()[1]).sum():
             return False
         sample = _without_first_outputs(self._estimator.data, rows)
-        self.data, self._estimator = shorter, Estimator(sample, self._priors)
+        self.data, self._estimator = shorter, Estimator(sample, self._priors, longest=self._longest)
         return True
 
 

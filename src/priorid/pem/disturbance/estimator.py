@@ -129,11 +129,15 @@ class Estimate:
 
 
 class Estimator:
-    """Fits to ``data`` under these priors. ``weights`` replace those of the penalties."""
+    """Fits to ``data`` under these priors. ``weights`` replace those of the penalties.
+
+    If ``data`` is an excerpt, the predictors must also bear runs of ``longest`` rows.
+    """
 
     def __init__(
-        self, data: Data, priors: tuple[Prior, ...], weights: Vector | None = None
+        self, data: Data, priors: tuple[Prior, ...], weights: Vector | None = None, longest: int = 0
     ) -> None:
+        self._longest = longest
         self.data, self._priors, self._weights = data, priors, weights
         self._stretches: list[Data] = []
 
@@ -143,7 +147,7 @@ class Estimator:
             self._stretches = stretches_for(model.plant, self.data)
             self._step_tests = [*map(is_step_test, self._stretches)]
         steady = [start == "steady" or (start == "auto" and test) for test in self._step_tests]
-        return Innovations(model, self._stretches, steady, knee)
+        return Innovations(model, self._stretches, steady, knee, self._longest)
 
     def posed(
         self, model: Disturbed, start: StartOption, knee: Vector | None = None

@@ -30,8 +30,9 @@ class Innovations(Simulation):
         stretches: Sequence[Data],
         steady: Sequence[bool],
         knee: Vector | None = None,
+        longest: int = 0,
     ) -> None:
-        self.stretches, self._steady = stretches, np.flatnonzero(steady)
+        self.stretches, self._steady = stretches, [k for k, flag in enumerate(steady) if flag]
         self._taps = model.plant.taps()
         core, parts = model.undelayed, self._aligned(model)
         history = 0 if core.plant.has_hidden_state else core.history
@@ -42,12 +43,12 @@ class Innovations(Simulation):
             self._u, self._segments.y, self._segments.starts, self._firsts
         )
         # An initial state can cancel an unstable mode of the predictor, and so flatter its errors.
-        self._radius = max(1 + 1 / max(map(len, parts)), self._predictor_radius(core))
+        self._radius = max(1 + 1 / max(longest, *map(len, parts)), self._predictor_radius(core))
 
     @property
     def is_steady(self) -> bool:
         """Whether every stretch starts at rest."""
-        return self._steady.size == len(self.stretches)
+        return len(self._steady) == len(self.stretches)
 
     @property
     def guessed_states(self) -> Matrix:
@@ -70,10 +71,9 @@ class Innovations(Simulation):
         initial = np.hstack([self._guesses[:, :first], states])
         slopes = np.zeros((*initial.shape, size + 1 + hidden))
         slopes[:, first : first + hidden, size + 1 :] = np.eye(hidden)
-        step = core.dynamics().step if self._steady.size else None
         for k in self._steady if first == 0 else ():
             u = self.stretches[k].u[0, taps[:, 0]]
-            initial[k], by_theta, by_state = at_rest(core, step, initial[k], u, size)
+            initial[k], by_theta, by_state = at_rest(core, initial[k], u, size)
             slopes[k, :, :size], slopes[k, :, size + 1 :] = by_theta, by_state[:, :hidden]
         return core, initial, slopes
 

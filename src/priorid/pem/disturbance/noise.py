@@ -97,7 +97,7 @@ class Disturbance(Storable, kind="pem.disturbance"):
 
     @classmethod
     def of(cls, noise: Noise, c: Matrix, d: Matrix) -> "Disturbance":
-        """At the output or in the equation, from a row of C and of D for each output, less the 1."""
+        """At the output or in the equation, from each output's row of C and of D, less the 1."""
         outputs = len(c)
         return cls(noise, np.append(d, c), np.ones(outputs), np.empty((0, outputs)), np.empty(0))
 

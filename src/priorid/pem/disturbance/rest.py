@@ -3,7 +3,7 @@
 import numpy as np
 
 from priorid.arrays import Matrix, Vector
-from priorid.compiled import DIVERGED, Frame, raise_on_failure
+from priorid.compiled import DIVERGED, raise_on_failure
 from priorid.model.machine import stepped
 from priorid.pem.disturbance.disturbed import Disturbed
 
@@ -11,7 +11,7 @@ _NEWTON_STEPS, _SETTLED, _INTEGRATING = 30, 1e-9, 1e-10
 
 
 def at_rest(
-    model: Disturbed, step: Frame, state: Vector, u: Vector, parameters: int
+    model: Disturbed, state: Vector, u: Vector, parameters: int
 ) -> tuple[Vector, Matrix, Matrix]:
     """``state`` with the plant in equilibrium under ``u``, and its slopes by theta and ``state``.
 
@@ -19,6 +19,7 @@ def at_rest(
     ramping. Newton's method solves (I - A) dx + V a = x+ - x, where V spans the integrators.
     """
     size, scale, state = model.plant.state_size, model.plant.state_scale, state.copy()
+    step = model.dynamics().step
     by_theta, by_state = np.zeros((state.size, parameters)), np.eye(state.size)
     for _ in range(_NEWTON_STEPS if size else 0):
         _, following, jacobian = stepped(step, state, u, len(model.outputs), parameters)

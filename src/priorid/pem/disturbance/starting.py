@@ -41,7 +41,7 @@ def _arma(x: Vector, nc: int, nd: int) -> tuple[Vector, Vector]:
 
 
 def loads(noise: Noise, core: ParametricModel, state: Vector) -> Iterator[Disturbance]:
-    """Loads at the input of an undelayed plant, with Kalman gains near ``state`` for several sizes."""
+    """Loads of several sizes at an undelayed plant's input, with Kalman gains near ``state``."""
     size, scale, channels = state.size, core.state_scale, core.channels
     outputs, order = len(core.outputs), noise.order
     try:
