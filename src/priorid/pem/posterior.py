@@ -35,7 +35,7 @@ _PROBE_ROWS, _PROBE_HOLDS = 4_000, (1, 4, 16, 64)
 _VAGUE = 3.0  # The prior's deviation, in responses of the model itself.
 _NO_EFFECT = 1e-9
 _TEST_DRAWS, _BENDS, _SHRINKAGES = 8, 3, 12
-_STRAIGHT, _CLOSE = 0.02, 0.3  # Mismatches, beside a usual draw's change of the errors.
+_STRAIGHT, _CLOSE, _STRAY = 0.02, 0.3, 5.0  # Mismatches, beside a usual draw's change of the errors.
 _SAFE_DEVIATIONS = 4.5
 _SEARCHED = 3.0  # The best of many fits to noise lies about this many deviations from zero.
 
@@ -123,7 +123,8 @@ class _Posterior:
                 mismatch, bent = self._bent(
                     self._axes @ (np.minimum(self._deviations, cap) * each), _BENDS
                 )
-                if mismatch < _CLOSE * self._usual:
+                # Each direction that is held back narrows the intervals, so it must buy much.
+                if mismatch < (_CLOSE + _STRAY * np.mean(self._deviations > cap)) * self._usual:
                     move = bent
                     break
                 cap /= 3
