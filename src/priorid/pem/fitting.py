@@ -129,7 +129,8 @@ def finished(model: M, data: Data, *, warn: bool) -> M:
     assert report is not None
     if warn and not report.converged:
         warnings.warn(report.shortfall(), StoppedShortWarning, stacklevel=4)
-    plant = replace(model.bare(), report=None, disturbance=None).finished(data)
+    plant = replace(model.bare(), report=None, disturbance=None)
+    plant = plant.without_observer(data) if model.disturbance else plant.finished(data)
     fitted = replace(plant, report=report, disturbance=model.disturbance)
     for prior in report.live_priors():
         fitted = prior.continued(fitted, data)

@@ -38,6 +38,9 @@ _NEGLIGIBLE_COST, _NEGLIGIBLE_SHARE = 1e-28, 1e-10
 # gain only this share of that end the fit. N counts up to a limit, or a long record would take
 # ever more steps for gains that nobody can see.
 _INSIGNIFICANT, _PATIENCE, _COUNTED_ROWS = 1e-2, 3, 1_000
+# From a start near the optimum the damping is this much lighter, and a step that promises this
+# share of 1/N is not taken: it would move no parameter by more than 3% of its standard error.
+_NEAR = 1e-3
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,8 @@ class Problem:
     loss: Loss
     penalties: Sequence[Penalty]
     constraints: Constraints
+    starts_near: bool = False
+    """Whether the first model is a consistent estimate, from which Gauss-Newton steps hold."""
 
     @property
     def is_quadratic(self) -> bool:
@@ -119,6 +124,9 @@ class _Descent(Generic[M]):
         self._last_metric: tuple[Matrix, Metric] | None = None
         start = Feasible(model, Rows.joined([], model.theta.size))
         self._damping = 0.0 if problem.loss.is_quadratic else min(self._at(start, states).cost, 1.0)
+        self._negligible = _NEGLIGIBLE_SHARE
+        if problem.starts_near:
+            self._damping, self._negligible = _NEAR * self._damping, _NEAR / problem.loss.rows
         self.move_to(start, states, self._damping)
 
         constraints, metric = problem.constraints, self._metric()
@@ -152,7 +160,7 @@ class _Descent(Generic[M]):
             promised = value - cost.at(move)
             curvature = float(move @ cost.hessian @ move / (move @ move)) if move.any() else np.inf
             held_back = self._damping > curvature and not rejections
-            if promised <= _NEGLIGIBLE_COST + (0.0 if held_back else _NEGLIGIBLE_SHARE * value):
+            if promised <= _NEGLIGIBLE_COST + (0.0 if held_back else self._negligible * value):
                 return False
 
             states = self.states + 0.5**rejections * hidden.own_move if hidden else self.states

@@ -24,6 +24,7 @@ class Options:
     loss: LossOption = "auto"
     start: StartOption = "auto"
     is_horizon_given: bool = False
+    is_noise_own: bool = False  # The structure names it, so its start suits it.
 
     @classmethod
     def of(
@@ -57,7 +58,8 @@ class Options:
             raise SettingError(
                 f'horizon={horizon} goes with loss="squared" and a free start only. Leave it out.'
             )
-        return cls(errors, max_iterations, noise, loss, start, horizon is not None)
+        is_own = isinstance(noise, Noise) and noise == own
+        return cls(errors, max_iterations, noise, loss, start, horizon is not None, is_own)
 
     @property
     def open(self) -> tuple[str, ...]:

@@ -186,6 +186,10 @@ class ParametricModel(Model):
         """The fitted model, with whatever is settled after theta, such as an observer gain."""
         return self
 
+    def without_observer(self, data: Data) -> Self:
+        """As :meth:`finished`, for a model whose disturbance model will correct its state."""
+        return self.finished(data)
+
     def for_horizon(self, horizon: Horizon) -> Self:
         """This model with all in theta that errors at ``horizon`` depend on, such as a gain."""
         return self

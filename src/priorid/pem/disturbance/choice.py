@@ -103,7 +103,9 @@ class Selection:
     def best(self, first: ParametricModel, others: Callable[[], Sequence[Any]]) -> Estimate:
         """The estimate with the least BIC, among those that can be trusted."""
         noise = self._options.noise
-        best = plain = self._without_disturbance(first)
+        if is_near := self._options.is_noise_own and first.has_hidden_state and not self._priors:
+            self._estimator = Estimator(self._estimator.data, (), None, self._longest, is_near)
+        best = plain = None if is_near else self._without_disturbance(first)
         if isinstance(noise, Noise) or (noise and not (plain and _is_white(plain))):
             plants = [plain.model.plant] if plain else []
             plants += [first] * (bool(self.controlled) or not plain)
@@ -142,7 +144,8 @@ class Selection:
     ) -> Any:
         """The model of ``found``, fitted to the end on all the data, unless it is a draft."""
         options, final, data = self._options, found, self._estimator.data
-        if not is_draft:
+        is_done = found.problem.starts_near and found.solution.converged and not found.is_robust
+        if not (is_draft or (is_done and self.is_whole)):
             data, knee = self.data, knee_for(found.residuals) if found.is_robust else None
             estimator = self._estimator if self.is_whole else Estimator(data, self._priors)
             model = replace(found.model, plant=replace(found.model.plant, report=found.report))

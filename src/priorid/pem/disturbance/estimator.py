@@ -135,9 +135,14 @@ class Estimator:
     """
 
     def __init__(
-        self, data: Data, priors: tuple[Prior, ...], weights: Vector | None = None, longest: int = 0
+        self,
+        data: Data,
+        priors: tuple[Prior, ...],
+        weights: Vector | None = None,
+        longest: int = 0,
+        starts_near: bool = False,
     ) -> None:
-        self._longest = longest
+        self._longest, self._starts_near = longest, starts_near
         self.data, self._priors, self._weights = data, priors, weights
         self._stretches: list[Data] = []
 
@@ -160,6 +165,7 @@ class Estimator:
             self.loss(model, start, knee),
             [term.for_plant_of(model) for term in penalties],
             Constraints([term.for_plant_of(model) for term in constraints.terms]),
+            self._starts_near,
         )
         return problem, terms
 

@@ -93,6 +93,9 @@ class PhysicalModel(HiddenStateModel):
         observers = [replace(model, observer_gain=gain) for gain in gains]
         return min(observers, key=lambda observer: observer._one_step_error(data))
 
+    def without_observer(self, data: Data) -> Self:
+        return self.with_spread_in(data)
+
     def with_spread_in(self, data: Data) -> Self:
         """This model, knowing how far from their guess the states go in a run on ``data``."""
         return self._with_spread(self._path(lively_part(data).experiments[0]))
