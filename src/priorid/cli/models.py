@@ -150,7 +150,7 @@ class ModelFlags:
             from priorid.dwo import DWO
 
             self._accept("na", "nb", "nk", "max_history", *vars(self.dwo), "seed")
-            settings = self.dwo.settings() | orders
+            settings: dict[str, Any] = {**self.dwo.settings(), **orders}
             return DWO(max_history=self.lags.max_history, **settings).fit(data)
         self._accept(*orders, *vars(self.structure), *vars(self.priors))
         return fit_structure(self.model, data, orders, self.structure, self.priors)
