@@ -55,10 +55,8 @@ def test_box_jenkins_has_the_least_prediction_errors():
     best = least_squares(errors, [1, 0.5, -1.5, 0.7, 0.5, -0.9, 0])
     spread = np.sqrt(np.diag(np.linalg.inv(best.jac.T @ best.jac)) * np.mean(best.fun**2))
     model = pid.BoxJenkins(2, 1, 1, 2, 2).fit(data)
-    found = [*model.parameters.values()][:4] + [
-        model.disturbance.C[0, 1],
-        model.disturbance.D[0, 1],
-    ]
+    noise = model.disturbance
+    found = np.append([*model.parameters.values()][:4], [noise.C[0, 1], noise.D[0, 1]])
     assert (np.abs(found - best.x[:6]) < 0.3 * spread[:6]).all()
     assert_allclose([*model.standard_errors.values()][:4], spread[:4], rtol=0.25)
 
