@@ -79,11 +79,6 @@ class DelayedModel(PhysicalModel):
         sizes = Sizes(size, depths.size, inputs.size, 0)
         return Affine.fixed(sizes, np.arange(columns.size), columns, np.ones(columns.size))
 
-    def between_scalings(self, system: Affine) -> list[Stage]:
-        """The stages of a ``system`` from the scaled taps to the scaled outputs."""
-        u, y, inputs = self.channels.u, self.channels.y, self.taps()[:, 0]
-        return [system.between(1 / u.std[inputs], -(u.mean / u.std)[inputs], y.std, y.mean)]
-
     def continued(self, stages: list[Stage]) -> list[Stage]:
         """The ``stages`` of a nonlinear model, which go on along its ``continuations``."""
         return [Continued(stages, self.continuations)] if self.continuations else stages

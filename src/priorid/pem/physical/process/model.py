@@ -82,11 +82,12 @@ class FittedProcess(DelayedModel, kind="pem.physical.process"):
 
     @cached_property
     def stages(self) -> list[Stage]:
-        sizes = Sizes(self.hidden_size, len(self.taps()), len(self.outputs), self.theta.size)
+        u, y, inputs = self.channels.u, self.channels.y, self.taps()[:, 0]
+        sizes = Sizes(self.hidden_size, inputs.size, len(self.outputs), self.theta.size)
         values = np.append(self.paths, (self.scale * self.theta)[-len(self.outputs) :])
-        return self.between_scalings(
-            Affine.of_parts(sizes, self._parts(sizes), values / self.scale)
-        )
+        system = Affine.of_parts(sizes, self._parts(sizes), values / self.scale)
+        entry = Affine.scaling(1 / u.std[inputs], -(u.mean / u.std)[inputs])
+        return [entry, system, Affine.scaling(y.std, y.mean)]
 
     def parameter_map(self) -> ParameterMap:
         u, y, form = self.channels.u, self.channels.y, self.form

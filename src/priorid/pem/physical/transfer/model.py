@@ -96,7 +96,8 @@ class FittedTransfer(DelayedModel, kind="pem.physical.transfer"):
 
     @cached_property
     def stages(self) -> list[Stage]:
-        return self.between_scalings(self._system)
+        u, y, inputs = self.channels.u, self.channels.y, self.taps()[:, 0]
+        return [self._system.between(1 / u.std[inputs], -(u.mean / u.std)[inputs], y.std, y.mean)]
 
     def linear_part(self) -> Transition:
         system, size = self._system, self.hidden_size
