@@ -35,7 +35,11 @@ _PROBE_ROWS, _PROBE_HOLDS = 4_000, (1, 4, 16, 64)
 _VAGUE = 3.0  # The prior's deviation, in responses of the model itself.
 _NO_EFFECT = 1e-9
 _TEST_DRAWS, _BENDS, _SHRINKAGES = 8, 3, 12
-_STRAIGHT, _CLOSE, _STRAY = 0.02, 0.3, 5.0  # Mismatches, beside a usual draw's change of the errors.
+_STRAIGHT, _CLOSE, _STRAY = (
+    0.02,
+    0.3,
+    5.0,
+)  # Mismatches, beside a usual draw's change of the errors.
 _SAFE_DEVIATIONS = 4.5
 _SEARCHED = 3.0  # The best of many fits to noise lies about this many deviations from zero.
 
@@ -144,10 +148,12 @@ class _Posterior:
                 return 0.0, move
             aim = _foretold(local, move) if aim is None else aim
             own = states + local.states.response @ move if local.states else states
-            residuals = problem.loss.errors(point.model, own).residuals
-            if residuals is None or residuals.shape != aim.shape:
-                break
-            mismatch = float(local.jacobian.weights @ np.sum((residuals - aim) ** 2, axis=1))
+            mismatch, residuals = self._mismatch(point.model, own, aim)
+            if local.states and mismatch > _CLOSE * self._usual:
+                # States that the data hardly tells apart do not follow theta in a straight line.
+                own, self._runs = problem.loss.initial_states(point.model), self._runs + 4
+                states = own - local.states.response @ move
+                mismatch, residuals = self._mismatch(point.model, own, aim)
             if not mismatch < best[0]:
                 break
             best = mismatch, move
@@ -157,6 +163,12 @@ class _Posterior:
                 break
             move, states = move - self._inverse @ found[0], states + found[1]
         return best
+
+    def _mismatch(self, model: Any, states: Matrix, aim: Matrix) -> tuple[float, Matrix]:
+        residuals = self._problem.loss.errors(model, states).residuals
+        if residuals is None or residuals.shape != aim.shape or not self._local.jacobian:
+            return np.inf, aim
+        return float(self._local.jacobian.weights @ np.sum((residuals - aim) ** 2, 1)), residuals
 
 
 def _foretold(local: Expansion, move: Vector) -> Matrix:

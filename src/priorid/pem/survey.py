@@ -42,6 +42,9 @@ _LONG_DEAD_TIME = 30
 _SLOW = 8.0  # Time constants within the record, below which a pole may be an integrator.
 _CLEARLY, _RUNS_WELL = 0.7, 0.4  # A ratio of held-out errors, and such an error.
 _NO_BETTER_THAN_THE_MEAN = 0.97
+# An integrator pays half for its pole, or it would stand in for every slow one. A valve is seldom
+# straight, so the first bend of a curve costs half.
+_INTEGRATOR, _FIRST_BEND = 0.5, -0.5
 _NEAR = 15.0  # In score.
 _MOST_RIVALS, _LEAST_WEIGHT, _SLOWER = 5, 0.03, 2.5
 _TEMPERING = 4.0  # 2 would give likelihoods, which trust the list of candidates too much.
@@ -53,11 +56,11 @@ class Ranked(NamedTuple):
     description: str
     estimate: Estimate
     starts: Sequence[ParametricModel] = ()
+    surcharge: float = 0.0
+    """Degrees of freedom to add, for a structure that is less plausible than its size says."""
 
     def score(self, price: float = _PRICE) -> float:
-        """An integrator pays half for its pole, or it would stand in for every slow one."""
-        is_fixed = self.description.startswith("ProcessModel")
-        return self.estimate.deviance + price * (self.estimate.freedom + is_fixed / 2)
+        return self.estimate.deviance + price * (self.estimate.freedom + self.surcharge)
 
 
 class Survey:
@@ -283,7 +286,9 @@ class Survey:
     def _try(self, structure: Structure[Any]) -> None:
         with suppress(*FAILURES):
             plants = self._first_models(structure)
-            if found := self._add(str(structure), plants):
+            if found := self._add(
+                str(structure), plants, _INTEGRATOR * isinstance(structure, ProcessModel)
+            ):
                 self._starts[structure] = [*plants[:2], found.model.plant]
 
     def _try_curves(self) -> None:
@@ -291,7 +296,7 @@ class Survey:
         if self._selection.has_step_test:
             return
         levels = min(np.unique(u[:10_000]).size for u in self.data.stacked()[0].T)
-        for description, estimate, _ in self.ranked[: 2 if self._paths == 1 else 1]:
+        for description, estimate, *_ in self.ranked[: 2 if self._paths == 1 else 1]:
             if isinstance(plant := estimate.model.plant, DelayedModel):
                 for knots in (1, 0), (0, 1), (1, 1), (3, 0), (0, 3):
                     has_paid = (
@@ -302,11 +307,13 @@ class Survey:
                         sum(knots) == 1 or (has_paid and self._paths <= _FEW_PATHS)
                     ):
                         label = f"{description} with {knots[0]} + {knots[1]} bends"
-                        self._add(label, [CurvedModel.about(plant, *knots)])
+                        self._add(label, [CurvedModel.about(plant, *knots)], _FIRST_BEND)
 
-    def _add(self, description: str, plants: Sequence[ParametricModel]) -> Estimate | None:
+    def _add(
+        self, description: str, plants: Sequence[ParametricModel], surcharge: float
+    ) -> Estimate | None:
         fits = [self._selection.like(self._method, plant) for plant in plants]
-        if tried := [Ranked(description, found, plants[:2]) for found in fits if found]:
+        if tried := [Ranked(description, found, plants[:2], surcharge) for found in fits if found]:
             best = min(tried, key=Ranked.score)
             # Until a round has a result, an interruption finds those of the round before.
             self.ranked = sorted([*self.ranked * self._swept, best], key=Ranked.score)

@@ -12,6 +12,7 @@ from priorid.data import Channels, Data
 from priorid.errors import PrioridError
 from priorid.pem.disturbance.choice import FAILURES
 from priorid.pem.priors.base import Prior, as_priors
+from priorid.pem.survey import TASK as SURVEYING
 from priorid.pem.survey import Survey
 from priorid.search import work
 from priorid.search.arena import Arena, is_sparse
@@ -82,7 +83,7 @@ def identify(
         survey, notes = Survey(data, priors, max_history), []
     data = survey.data
     try:
-        with quietly(began + _SURVEY_TIME * seconds, reporting=True):
+        with quietly(began + _SURVEY_TIME * seconds, reporting=SURVEYING):
             if survey.begin():
                 survey.complete()
     except OutOfTime:

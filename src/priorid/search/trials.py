@@ -112,12 +112,12 @@ def _fit(arena: Arena, job: Job, trainer: Trainer, number: int) -> Fit:
 
 
 @contextmanager
-def quietly(deadline: float, *, reporting: bool = False) -> Iterator[None]:
-    """Without warnings or, unless ``reporting``, progress, but with an eye on the clock."""
-    listener = progress.listener() if reporting else None
+def quietly(deadline: float, *, reporting: str | None = None) -> Iterator[None]:
+    """Without warnings, or progress but for the ``reporting`` task, and watching the clock."""
+    listener = progress.listener()
 
     def watch(task: str = "", done: float = 0.0, total: float = 0.0) -> None:
-        if listener and task:
+        if listener and task == reporting:
             listener(task, done, total)
         if time.time() > deadline:
             raise OutOfTime
