@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from priorid import progress
+from priorid.arrays import Vector
 from priorid.data import Channels, Data
 from priorid.data.evidence import INSEPARABLE, moving_together
 from priorid.data.faults import faults
@@ -33,18 +34,18 @@ from priorid.pem.structure import Structure
 from priorid.validation.comparing import answer_alike, cross_validated_error, leaves_less
 
 TASK = "Surveying the log"
-_PRICE, _LENIENT_PRICE = 6.0, 3.0  # Of a degree of freedom: for the best, and among the plausible.
 _ORDERS = ((1, 0), (2, 0), (2, 1), (3, 0), (3, 1), (3, 2), (4, 1), (4, 3))
 _MOST_PATHS, _FEW_PATHS = 8, 3
 _SURVEYED_VALUES, _FEWEST_ROWS = 3_000, 40
 _FEW_MOVES = 0.1  # The share of the rows in which an input moves.
+_A_MOVE = 0.2  # Standard deviations. Less may be the noise of a measured input.
 _LONG_DEAD_TIME = 30
 _SLOW = 8.0  # Time constants within the record, below which a pole may be an integrator.
 _CLEARLY, _RUNS_WELL = 0.7, 0.4  # A ratio of held-out errors, and such an error.
 _NO_BETTER_THAN_THE_MEAN = 0.97
-# An integrator pays half for its pole, or it would stand in for every slow one. A valve is seldom
-# straight, so the first bend of a curve costs half.
-_INTEGRATOR, _FIRST_BEND = 0.5, -0.5
+# What a score charges for a degree of freedom, and what more for each zero and bend, which fit
+# noise more readily than poles do. An integrator pays a little, or it would pass for any slow pole.
+_PRICE, _ZERO, _BEND, _INTEGRATOR = 3.0, 6.0, 2.0, 1.5
 _NEAR = 15.0  # In score.
 _MOST_RIVALS, _LEAST_WEIGHT, _SLOWER = 5, 0.03, 2.5
 _TEMPERING = 4.0  # 2 would give likelihoods, which trust the list of candidates too much.
@@ -57,10 +58,9 @@ class Ranked(NamedTuple):
     estimate: Estimate
     starts: Sequence[ParametricModel] = ()
     surcharge: float = 0.0
-    """Degrees of freedom to add, for a structure that is less plausible than its size says."""
 
-    def score(self, price: float = _PRICE) -> float:
-        return self.estimate.deviance + price * (self.estimate.freedom + self.surcharge)
+    def score(self) -> float:
+        return self.estimate.deviance + _PRICE * self.estimate.freedom + self.surcharge
 
 
 class Survey:
@@ -80,9 +80,6 @@ class Survey:
         self._has_paths = self._paths <= _MOST_PATHS and not moving_together(data, INSEPARABLE)
         self._selection = Selection(data, priors, Options("simulation"), _SURVEYED_VALUES)
         self._starts: dict[Structure[Any], list[ParametricModel]] = {}
-        self._has_few_moves = any(
-            0 < np.mean(np.diff(u) != 0) < _FEW_MOVES for u in data.stacked()[0].T
-        )
         self.ranked: list[Ranked] = []
         """The best first."""
         self.applies = False
@@ -120,7 +117,8 @@ class Survey:
         self.ranked, self._best = [Ranked(str(pilot), found)], found
         self.applies = (
             bool(self.controlled)
-            or self._has_few_moves
+            or self._selection.has_step_test
+            or any(map(_has_few_moves, self.data.stacked()[0].T))
             or found.model.plant.dead_time > _LONG_DEAD_TIME
             or self.has_drift
         )
@@ -228,10 +226,10 @@ class Survey:
             each
             for each in others
             if _time_constant(each.estimate.model.plant) < _SLOWER * slowest
-            or each.score() < best.score() + _PRICE / 2
+            or each.score() < best.score() + _PRICE
         ]
-        others = sorted(others, key=lambda each: each.score(_LENIENT_PRICE))[:_MOST_RIVALS]
-        scores = np.array([each.score(_LENIENT_PRICE) for each in (best, *others)])
+        others = sorted(others, key=Ranked.score)[:_MOST_RIVALS]
+        scores = np.array([each.score() for each in (best, *others)])
         weights = np.exp((scores.min() - scores) / _TEMPERING)
         rivals = []
         for each, weight in zip(others, (weights / weights.sum()).tolist()[1:], strict=True):
@@ -246,7 +244,7 @@ class Survey:
             for poles, zeros in _ORDERS if self._paths <= _FEW_PATHS else _ORDERS[:3]:
                 if poles <= 3 or self._leads(poles - 1):
                     yield self._transfer_function(poles, zeros)
-            if not bool(self.controlled) and self.ranked and self._leader.dead_time <= 1:
+            if not self.controlled and self.ranked and self._leader.dead_time <= 1:
                 yield from (self._transfer_function(n, n) for n in (1, 2) if self._leads(n))
         if len(self.data.outputs) > 1 or not self._has_paths:
             yield from self._state_spaces()
@@ -286,9 +284,11 @@ class Survey:
     def _try(self, structure: Structure[Any]) -> None:
         with suppress(*FAILURES):
             plants = self._first_models(structure)
-            if found := self._add(
-                str(structure), plants, _INTEGRATOR * isinstance(structure, ProcessModel)
-            ):
+            zeros = getattr(structure, "zeros", 0) + getattr(structure, "zero", 0)
+            surcharge = _ZERO * zeros * self._paths + _INTEGRATOR * isinstance(
+                structure, ProcessModel
+            )
+            if found := self._add(str(structure), plants, surcharge):
                 self._starts[structure] = [*plants[:2], found.model.plant]
 
     def _try_curves(self) -> None:
@@ -296,7 +296,7 @@ class Survey:
         if self._selection.has_step_test:
             return
         levels = min(np.unique(u[:10_000]).size for u in self.data.stacked()[0].T)
-        for description, estimate, *_ in self.ranked[: 2 if self._paths == 1 else 1]:
+        for description, estimate, _, surcharge in self.ranked[: 2 if self._paths == 1 else 1]:
             if isinstance(plant := estimate.model.plant, DelayedModel):
                 for knots in (1, 0), (0, 1), (1, 1), (3, 0), (0, 3):
                     has_paid = (
@@ -307,7 +307,9 @@ class Survey:
                         sum(knots) == 1 or (has_paid and self._paths <= _FEW_PATHS)
                     ):
                         label = f"{description} with {knots[0]} + {knots[1]} bends"
-                        self._add(label, [CurvedModel.about(plant, *knots)], _FIRST_BEND)
+                        curved = CurvedModel.about(plant, *knots)
+                        bends = curved.theta.size - plant.theta.size
+                        self._add(label, [curved], surcharge + _BEND * bends)
 
     def _add(
         self, description: str, plants: Sequence[ParametricModel], surcharge: float
@@ -327,3 +329,13 @@ def _time_constant(plant: ParametricModel) -> float:
     core = plant.undelayed
     poles = core.linearize(state=np.zeros(core.state_size)).poles
     return float(1 / (np.abs(poles - 1).min(initial=1.0) + 1e-12))
+
+
+def _has_few_moves(u: Vector) -> bool:
+    """Whether a few jumps make up most of an input's changes."""
+    u = u[~np.isnan(u)]
+    changes = np.diff(u) ** 2
+    is_move = changes > (_A_MOVE * u.std()) ** 2
+    return bool(
+        0 < is_move.sum() < _FEW_MOVES * u.size and 2 * changes[is_move].sum() > changes.sum()
+    )
