@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from priorid import DataError, read
+from priorid.cli import main
 from priorid.cli.reading import Reading
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -247,3 +248,30 @@ def test_a_long_table_of_tags_reads_like_a_short_one(saved):
     assert np.flatnonzero(data.y[:, 0] != values[1]).tolist() == [29_000]
     with pytest.raises(DataError, match="Line 87003 of column 'y' holds 'high'"):
         read(saved(text.replace(repr(values[1, 29_000].item()), "high")))
+
+
+def test_the_commands_fit_and_simulate_tags(saved, tmp_path, capsys):
+    def export(unit, name):
+        return str(saved(csv(BY_TIME.assign(Unit=BY_TIME.Tag.map({"pv": unit}))), name))
+
+    model, run = str(tmp_path / "model"), tmp_path / "run.csv"
+    channels = ["-u", "op", "-y", "pv", "--setpoint", "sp"]
+    main(
+        [
+            "fit",
+            export("m", "a.csv"),
+            *channels,
+            "--model",
+            "arx",
+            "--na",
+            "1",
+            "--nb",
+            "1",
+            "-o",
+            model,
+        ]
+    )
+    assert "pv [m]" in capsys.readouterr().out
+    main(["simulate", model, export("cm", "b.csv"), "-o", str(run), "--json"])
+    assert "'pv' is in cm, and the model's in m" in capsys.readouterr().out
+    assert_array_equal(pd.read_csv(run)["time"], GRID)
