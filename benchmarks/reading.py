@@ -1,6 +1,6 @@
-"""The CPU time to read a long CSV file, over that of ``pandas.read_csv`` and, for tags, ``pivot``.
+"""The time to read a long CSV file, over that of ``pandas.read_csv`` and, for tags, ``pivot``.
 
-python benchmarks/reading.py [--rows 10000000] [--kinds short exact ...]
+python benchmarks/reading.py [--rows 10000000] [--kinds short exact ...] [--cpu]
 """
 
 import argparse
@@ -50,15 +50,15 @@ def write_tags(path: Path, kind: str, rows: int) -> None:
     pd.DataFrame(table).to_csv(path, index=False)
 
 
-def seconds(call: Callable[[], object]) -> float:
-    """The CPU time of one call, in all threads."""
-    start = time.process_time()
+def seconds(call: Callable[[], object], clock: Callable[[], float]) -> float:
+    """The time of one call."""
+    start = clock()
     call()
-    return time.process_time() - start
+    return clock() - start
 
 
-def compare(path: Path, kind: str) -> None:
-    """Print the best of three turns for each, and their ratio. pandas is told the dialect."""
+def compare(path: Path, kind: str, clock: Callable[[], float]) -> None:
+    """Print the best of five turns for each, and their ratio. pandas is told the dialect."""
     told = {"european": {"sep": ";", "decimal": ","}, "comment": {"comment": "#"}}.get(kind, {})
     calls = (lambda: pd.read_csv(path, **told), lambda: read(path))
     if kind in ("tags", "status"):
@@ -66,7 +66,7 @@ def compare(path: Path, kind: str) -> None:
             lambda: pd.read_csv(path, na_values="Bad").pivot(index="time", columns="tag"),
             lambda: read(path, TAGS[:5], TAGS[5:]),
         )
-    peer, ours = np.min([[seconds(call) for call in calls] for _ in range(3)], axis=0)
+    peer, ours = np.min([[seconds(call, clock) for call in calls] for _ in range(5)], axis=0)
     print(f"{kind:<9} priorid {ours:.2f} s, pandas {peer:.2f} s, ratio {ours / peer:.2f}")
 
 
@@ -74,10 +74,12 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=10_000_000)
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=KINDS)
+    parser.add_argument("--cpu", action="store_true", help="CPU time, for a busy machine")
     arguments = parser.parse_args()
+    clock = time.process_time if arguments.cpu else time.perf_counter
     warnings.filterwarnings("ignore", ".*(Skipped empty|Missing)")
     with tempfile.TemporaryDirectory() as folder:
         for kind in arguments.kinds:
             writer = write_tags if kind in ("tags", "status") else write
             writer(Path(folder, "log.csv"), kind, arguments.rows)
-            compare(Path(folder, "log.csv"), kind)
+            compare(Path(folder, "log.csv"), kind, clock)
