@@ -1,6 +1,6 @@
 """Box-Jenkins fits beside those of SIPPY (``sippy-unipi``): time and accuracy.
 
-    python benchmarks/box_jenkins.py [--peer-python PYTHON] [--samples 300,1000,3000] [--seeds 5]
+    python benchmarks/box_jenkins.py [--peer-python PYTHON] [--samples 300,1000,3000] [--seeds 10]
 
 Both get the true orders and the same seeded records, and use their defaults. Each runs in a
 process of its own on one thread, and is warmed up on a short record. A time is the mean CPU time
@@ -84,7 +84,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--peer-python", default=sys.executable)
     parser.add_argument("--samples", default="300,1000,3000")
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--measure", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.measure:
