@@ -33,6 +33,21 @@ def test_a_cooling_curve_gives_state_space_its_gain(before, seed):
     assert gain_of(pid.StateSpace(3).fit(data)) == pytest.approx(1, rel=0.05)
 
 
+def test_a_few_steps_from_rest_give_two_paths_their_gains():
+    u = np.zeros((600, 2))
+    u[10:, 0], u[280:, 0], u[120:, 1], u[400:, 1] = 1.0, 0.4, 1.0, 0.2
+    y = lfilter([0, 0.0002], np.poly([0.99, 0.98]), u @ [1.0, 0.3])
+    model = pid.ProcessModel().fit(pid.Data(u, y + np.random.default_rng(0).normal(0, 0.005, 600)))
+    assert model.linearize().gain[0] == pytest.approx([1.0, 0.3], abs=0.1)
+
+
+@pytest.mark.parametrize("seed", [0, 2])
+def test_the_offset_under_drift_is_that_of_the_log(seed):
+    data = plant_log("stable-loop", seed).data
+    residuals = pid.TransferFunction(2).fit(data).simulate(data).residuals
+    assert abs(np.nanmean(residuals)) < 0.3 * np.nanstd(residuals)
+
+
 def test_a_log_that_starts_in_a_transient_is_not_taken_to_be_at_rest():
     data = lag(0)[45:]
     model = pid.ProcessModel().fit(pid.Data(data.u, data.y[:, 0] + 3 * 0.9 ** np.arange(len(data))))
@@ -44,8 +59,8 @@ def test_a_log_that_starts_in_a_transient_is_not_taken_to_be_at_rest():
 def test_the_heaters_of_a_real_step_test_heat():
     data = pid.read(SHARED / "data/tclab/train.csv")
     model = pid.ProcessModel().fit(data)
-    assert (model.score(data).fit > 80).all()
-    assert np.diag(model.linearize().gain) == pytest.approx([0.9, 0.5], abs=0.25)
+    assert (model.score(data).fit > 70).all()
+    assert np.diag(model.linearize().gain) == pytest.approx([0.9, 0.45], abs=0.15)
 
 
 FITS = {

@@ -1,7 +1,7 @@
 """The gain, settling time and dead time from each input to each output, with their intervals."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -178,9 +178,8 @@ def _numbers(system: SmallSignal) -> _Numbers:
         # A response that first shows in sample k began after sample k - 1.
         dead = np.maximum(first - 1, 0), earliest - 1, first
         offset = np.abs(part.poles - 1).min(initial=np.inf)
-        for row, value in zip(
-            table, (gain, peak, settling, *dead, part.radius, offset), strict=True
-        ):
+        numbers: tuple[Any, ...] = (gain, peak, settling, *dead, part.radius, offset)
+        for row, value in zip(table, numbers, strict=True):
             row[outputs] = value
     return _Numbers(*table)
 

@@ -190,6 +190,10 @@ class ParametricModel(Model):
         """As :meth:`finished`, for a model whose disturbance model will correct its state."""
         return self.finished(data)
 
+    def in_usual_form(self) -> Self:
+        """The same plant, in the form that users expect where several are equivalent."""
+        return self
+
     def for_horizon(self, horizon: Horizon) -> Self:
         """This model with all in theta that errors at ``horizon`` depend on, such as a gain."""
         return self
@@ -267,7 +271,7 @@ class ParametricModel(Model):
         if priors is None:
             priors, weights = report.live_priors(), report.weights
         if report.method and horizon is None:
-            from priorid.pem.disturbance.estimator import refit
+            from priorid.pem.disturbance.choice import refit
 
             start = self if warm else self.restarted(data)
             return refit(start, data, priors, report, max_iterations, weights, warm=warm)

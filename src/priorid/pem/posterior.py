@@ -117,7 +117,7 @@ class _Posterior:
             held = self._problem.constraints.hold_at
             if all(held(self._model.with_theta(self._model.theta + move)) for move in tried):
                 return np.empty((0, len(self.factor)))
-        cap, moves = self._deviations.max(initial=0.0), []
+        cap, moves = self._deviations.max(initial=0.0), list[Vector]()
         for each in z:
             if self._runs > most_runs and len(moves) >= _FEWEST_SAMPLES:
                 break

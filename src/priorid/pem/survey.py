@@ -14,11 +14,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from priorid import progress
-from priorid.arrays import Vector
 from priorid.data import Channels, Data
 from priorid.data.evidence import INSEPARABLE, moving_together
 from priorid.data.faults import faults
-from priorid.data.step_tests import with_rest_before
+from priorid.data.step_tests import is_single_step, jumps, with_rest_before
 from priorid.model import Model
 from priorid.pem import fitting
 from priorid.pem.disturbance import findings
@@ -38,8 +37,7 @@ _ORDERS = ((1, 0), (2, 0), (2, 1), (3, 0), (3, 1), (3, 2), (4, 1), (4, 3))
 _MOST_PATHS, _FEW_PATHS = 8, 3
 _SURVEYED_VALUES, _FEWEST_ROWS = 3_000, 40
 _FEW_MOVES = 0.1  # The share of the rows in which an input moves.
-_A_MOVE = 0.2  # Standard deviations. Less may be the noise of a measured input.
-_LONG_DEAD_TIME = 30
+_LONG_DEAD_TIME, _DRIFT_ROWS = 30, 100  # Shorter experiments cannot show drift.
 _SLOW = 8.0  # Time constants within the record, below which a pole may be an integrator.
 _CLEARLY, _RUNS_WELL = 0.7, 0.4  # A ratio of held-out errors, and such an error.
 _NO_BETTER_THAN_THE_MEAN = 0.97
@@ -118,9 +116,9 @@ class Survey:
         self.applies = (
             bool(self.controlled)
             or self._selection.has_step_test
-            or any(map(_has_few_moves, self.data.stacked()[0].T))
+            or any(0 < jumps(u).size < _FEW_MOVES * u.size for u in self.data.stacked()[0].T)
             or found.model.plant.dead_time > _LONG_DEAD_TIME
-            or self.has_drift
+            or (self.has_drift and len(self.data) >= _DRIFT_ROWS * len(self.data.experiments))
         )
         return self.applies
 
@@ -156,7 +154,7 @@ class Survey:
 
     @property
     def is_enough(self) -> bool:
-        """Whether the errors show nothing more to explain, or one step leaves none to hold out."""
+        """Whether the errors show nothing more to explain, or few steps leave none to hold out."""
         return self._selection.has_step_test or not self._best.dependence.is_significant
 
     @property
@@ -293,7 +291,7 @@ class Survey:
 
     def _try_curves(self) -> None:
         """One step cannot tell a curve from a lag, nor two levels of an input from a line."""
-        if self._selection.has_step_test:
+        if all(map(is_single_step, self.data.experiments)):
             return
         levels = min(np.unique(u[:10_000]).size for u in self.data.stacked()[0].T)
         for description, estimate, _, surcharge in self.ranked[: 2 if self._paths == 1 else 1]:
@@ -329,13 +327,3 @@ def _time_constant(plant: ParametricModel) -> float:
     core = plant.undelayed
     poles = core.linearize(state=np.zeros(core.state_size)).poles
     return float(1 / (np.abs(poles - 1).min(initial=1.0) + 1e-12))
-
-
-def _has_few_moves(u: Vector) -> bool:
-    """Whether a few jumps make up most of an input's changes."""
-    u = u[~np.isnan(u)]
-    changes = np.diff(u) ** 2
-    is_move = changes > (_A_MOVE * u.std()) ** 2
-    return bool(
-        0 < is_move.sum() < _FEW_MOVES * u.size and 2 * changes[is_move].sum() > changes.sum()
-    )

@@ -11,7 +11,8 @@ from priorid.arrays import Matrix
 from priorid.data import Data, Scaling
 
 _ROWS_PER_REGRESSOR, _MOST_FACTORS = 6, 6
-_RARE, _NEGLIGIBLE = 1e-4, 0.02
+# p-values, each with the share that must be explained. A short log cannot reach the first.
+_LIMITS = (1e-4, 0.02), (0.02, 0.06)
 
 
 class Dependence(NamedTuple):
@@ -22,7 +23,7 @@ class Dependence(NamedTuple):
 
     @property
     def is_significant(self) -> bool:
-        return bool(self.chance < _RARE and self.share > _NEGLIGIBLE)
+        return bool(any(self.chance < chance and self.share > share for chance, share in _LIMITS))
 
 
 def dependence(stretches: Sequence[Data], errors: Sequence[Matrix]) -> Dependence:

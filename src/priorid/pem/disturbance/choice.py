@@ -18,10 +18,11 @@ from priorid.data import Channels, Data
 from priorid.data.autoregression import Autoregression
 from priorid.data.evidence import controlled_inputs
 from priorid.data.faults import faults
-from priorid.data.step_tests import is_step_test, with_rest_before
+from priorid.data.step_tests import is_single_step, is_step_test, with_rest_before
 from priorid.errors import DivergenceError, PrioridError, SettingError
 from priorid.pem import fitting
 from priorid.pem.disturbance import findings
+from priorid.pem.disturbance.centring import centred
 from priorid.pem.disturbance.disturbed import Disturbed
 from priorid.pem.disturbance.estimator import (
     EXACT,
@@ -36,11 +37,14 @@ from priorid.pem.options import Options, StartOption
 from priorid.pem.parametric import ParametricModel
 from priorid.pem.physical.starting import lively_part
 from priorid.pem.priors.base import M, Prior
+from priorid.pem.report import FitReport
 from priorid.pem.sandwich import expected_excess
 
 _SELECTION_VALUES, _SELECTION_STEPS = 10_000, 25
-_AGREEMENT = 6.0  # Times the excess of the free-run loss that chance would give.
+# Times the excess of the free-run loss that chance would give, as that fit itself estimates it.
+_AGREEMENT, _LOOSE_AGREEMENT = 6.0, 30.0
 _TOO_SIMPLE = 0.2  # The share of the one-step errors that the inputs still explain.
+_FEW_MOVES = 0.1  # The share of the rows in which an input moves.
 _REJECTION = 0.05  # The chance of rejecting a start that was at rest.
 FAILURES = (PrioridError, np.linalg.LinAlgError)
 
@@ -71,6 +75,32 @@ def estimated(
     selection = Selection(data, priors, options)
     estimate = selection.best(first, lambda: other_starts(padded, channels))
     return selection.finished(estimate, bad_readings)
+
+
+def refit(
+    plant: M,
+    data: Data,
+    priors: Sequence[Prior],
+    report: FitReport,
+    max_iterations: int | None,
+    weights: Vector | None,
+    *,
+    warm: bool,
+) -> M:
+    """A fit to other data by the method in ``report``. Only a start that was given is kept."""
+    method, steps = report.method, fitting.iteration_limit(max_iterations)
+    assert method is not None
+    data = faults(data).removed(data) if method.loss == "robust" else data
+    estimator = Estimator(data, tuple(priors), weights)
+    start: StartOption = "auto" if "start" in method.chosen else method.start
+    plant = replace(plant, continuations=(), findings=())
+    model = model_of(plant, report.horizon)
+    if method.noise and not warm:
+        model = estimator.first_model(plant, method.noise, start)
+    found = estimator.fit(model, start, steps)
+    found = estimator.robust(found, steps) if method.loss == "robust" else found
+    plant = centred(found, estimator).plant(method.chosen)
+    return fitting.finished(plant, data, warn=max_iterations is None)
 
 
 class Selection:
@@ -143,15 +173,18 @@ class Selection:
         self, found: Estimate, bad_readings: tuple[str, ...], *, is_draft: bool = False
     ) -> Any:
         """The model of ``found``, fitted to the end on all the data, unless it is a draft."""
-        options, final, data = self._options, found, self._estimator.data
+        options, final, estimator = self._options, found, self._estimator
         is_done = found.problem.starts_near and found.solution.converged and not found.is_robust
         if not (is_draft or (is_done and self.is_whole)):
-            data, knee = self.data, knee_for(found.residuals) if found.is_robust else None
-            estimator = self._estimator if self.is_whole else Estimator(data, self._priors)
-            model = replace(found.model, plant=replace(found.model.plant, report=found.report))
+            knee = knee_for(found.residuals) if found.is_robust else None
+            estimator = estimator if self.is_whole else Estimator(self.data, self._priors)
+            plant = replace(found.model.plant, report=found.report)
+            # Priors may name the parameters, and a Kalman gain belongs to the present states.
+            is_tied = self._priors or found.model.acting.gain_scale.size
+            model = Disturbed.of(plant if is_tied else plant.in_usual_form(), found.model.acting)
             near = found if self.is_whole else None
             final = estimator.fit(model, found.start, self._limit, knee, near=near)
-        plant = final.plant(options.open)
+        plant, data = centred(final, estimator).plant(options.open), estimator.data
         if bad_readings:
             plant = replace(
                 plant, report=plant.report.with_method(replace(plant.report.method, loss="robust"))
@@ -166,9 +199,9 @@ class Selection:
         try:
             if not self.has_step_test:  # This way leads through short runs, if the first diverges.
                 wanted = options.noise in (None, "auto") and not self.controlled
-                data, limit = (
-                    (self.data, self._limit) if wanted else (self._estimator.data, self._steps)
-                )
+                # A nonlinear model may need rare rows, which the liveliest part does not have.
+                data = self.data if wanted and not first.is_linear else self._estimator.data
+                limit = self._limit if wanted else self._steps
                 plant = fitting.descended(first, data, self._priors, options.horizon, limit)
             model = model_of(plant, options.horizon)
             found = self._estimator.fit(
@@ -177,7 +210,7 @@ class Selection:
         except DivergenceError as error:
             self._failure = error
             return None
-        self._weights = found.solution.weights / (found.solution.local.loss.total.value + EXACT)
+        self._weights = found.relative_weights
         return found
 
     def _with_disturbance(self, plants: list[Any], plain: Estimate | None) -> Estimate | None:
@@ -262,22 +295,36 @@ class Selection:
         if left.share > _TOO_SIMPLE:
             return bool(ratio <= 1)
         # Errors that owe nothing to the inputs are a disturbance's. One step cannot show that.
-        return bool(ratio <= _AGREEMENT or not (left.is_significant or self.has_step_test))
+        is_disturbance = not (left.is_significant or self.has_step_test)
+        return bool(ratio <= (_LOOSE_AGREEMENT if is_disturbance else _AGREEMENT))
 
     def _with_start(self, found: Estimate) -> Estimate:
-        """Rest, unless a likelihood ratio test rejects it."""
-        if self._options.start == "auto" and self.is_whole and found.model.plant.has_hidden_state:
-            with suppress(*FAILURES):
-                steady = self._fit(found.model, "steady", near=found)
-                saved = found.freedom - steady.freedom
-                if saved > 0.5 and steady.deviance - found.deviance < chdtri(saved, _REJECTION):
-                    return steady
+        """Rest, unless a likelihood ratio test rejects it.
+
+        A test of several steps gives up rest only for a fit that then leaves nothing to explain.
+        """
+        if (
+            self._options.start != "auto"
+            or not self.is_whole
+            or not found.model.plant.has_hidden_state
+        ):
+            return found
+        with suppress(*FAILURES):
+            if not self.has_step_test:
+                steady = self._fit(found.model, "steady", found)
+                return found if _rejects(steady, found) else steady
+            if not any(map(is_single_step, self.data.experiments)):
+                free = self._fit(found.model, "free", None)
+                return (
+                    free if _rejects(found, free) and not free.dependence.is_significant else found
+                )
         return found
 
     def _with_loss(self, found: Estimate, is_too_simple: bool) -> Estimate:
         """The largest errors of a model that is too simple are its transients, and no outliers."""
         if (loss := self._options.loss) == "auto" and not is_too_simple:
-            is_heavy = deviance(found.residuals, True) < deviance(found.residuals, False)
+            is_exact = np.nanmax(np.abs(found.residuals)) ** 2 < EXACT
+            is_heavy = not is_exact and deviance(found.residuals, True) < found.deviance
         else:
             is_heavy = loss == "robust"
         if not is_heavy:
@@ -292,7 +339,10 @@ class Selection:
             return False
         opening = np.concatenate([run[:rows] for run in found.runs]) ** 2
         later = np.concatenate([run[rows:] for run in found.runs]) ** 2
-        if len(later) < len(opening) or np.isnan(later).all(axis=0).any():
+        moves = np.mean(np.diff(self._estimator.data.stacked()[0], axis=0) != 0)
+        # The first rows of a log with few moves may hold the very response that is sought.
+        longest = len(later) * (1.0 if moves > _FEW_MOVES else _FEW_MOVES * 2)
+        if len(opening) > longest or np.isnan(later).all(axis=0).any():
             return False
         ratios = opening / (np.nanmean(later, axis=0) + EXACT)
         if np.nansum(ratios) < 2 * np.sum(~np.isnan(ratios)) + 20:
@@ -308,6 +358,11 @@ class Selection:
 def _without_first_outputs(data: Data, rows: int) -> Data:
     is_first = np.concatenate([np.arange(len(part)) < rows for part in data.experiments])
     return data.with_outputs(np.where(is_first[:, None], np.nan, data.stacked()[1]))
+
+
+def _rejects(steady: Estimate, free: Estimate) -> bool:
+    saved = free.freedom - steady.freedom
+    return saved < 0.5 or bool(steady.deviance - free.deviance > chdtri(saved, _REJECTION))
 
 
 def _least(estimates: Sequence[Estimate | None]) -> Estimate | None:

@@ -11,7 +11,6 @@ import numpy as np
 from priorid import progress
 from priorid.arrays import Matrix, Vector
 from priorid.data import Data
-from priorid.data.faults import faults
 from priorid.data.step_tests import is_step_test
 from priorid.errors import DivergenceError
 from priorid.pem import fitting
@@ -24,7 +23,7 @@ from priorid.pem.losses.base import Horizon
 from priorid.pem.optimiser import Problem, Solution, minimise
 from priorid.pem.options import StartOption
 from priorid.pem.parametric import ParametricModel
-from priorid.pem.priors.base import Constraint, M, Penalty, Prior
+from priorid.pem.priors.base import Constraint, Penalty, Prior
 from priorid.pem.qp import row_space
 from priorid.pem.report import FitReport, Method
 from priorid.pem.weights import first_weights, minimise_with_open_weights
@@ -106,6 +105,11 @@ class Estimate:
             parts.append(Data(np.where(is_present, np.vstack([u[:1], u[:-1]]), u), part.y))
         limit = knee_for(self.residuals) * 2 if self.is_robust else np.inf
         return dependence(parts, [np.clip(run, -limit, limit) for run in self.runs])
+
+    @property
+    def relative_weights(self) -> Vector:
+        """The penalties' weights over V_N, at which they suit a loss of another size."""
+        return self.solution.weights / (self.solution.local.loss.total.value + EXACT)
 
     @property
     def bic(self) -> float:
@@ -275,28 +279,3 @@ def model_of(plant: ParametricModel, horizon: Horizon) -> Disturbed:
     """``plant`` under its own disturbance model, or else under white errors at ``horizon``."""
     white = Disturbance.white(len(plant.outputs), "equation" if horizon == 1 else "output")
     return Disturbed.of(plant, plant.disturbance or white)
-
-
-def refit(
-    plant: M,
-    data: Data,
-    priors: Sequence[Prior],
-    report: FitReport,
-    max_iterations: int | None,
-    weights: Vector | None,
-    *,
-    warm: bool,
-) -> M:
-    """A fit to other data by the method in ``report``. Only a start that was given is kept."""
-    method, steps = report.method, fitting.iteration_limit(max_iterations)
-    assert method is not None
-    data = faults(data).removed(data) if method.loss == "robust" else data
-    estimator = Estimator(data, tuple(priors), weights)
-    start: StartOption = "auto" if "start" in method.chosen else method.start
-    plant = replace(plant, continuations=(), findings=())
-    model = model_of(plant, report.horizon)
-    if method.noise and not warm:
-        model = estimator.first_model(plant, method.noise, start)
-    found = estimator.fit(model, start, steps)
-    found = estimator.robust(found, steps) if method.loss == "robust" else found
-    return fitting.finished(found.plant(method.chosen), data, warn=max_iterations is None)

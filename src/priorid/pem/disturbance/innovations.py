@@ -14,6 +14,9 @@ from priorid.pem.disturbance.rest import at_rest
 from priorid.pem.losses.simulation import Simulation
 from priorid.validation.splits import runnable_stretches
 
+# A state is free within so many typical changes of its guess. Twice as far doubles the loss.
+_FAR = 4.0
+
 
 class Innovations(Simulation):
     """The errors of a :class:`Disturbed` model's predictor, over whole stretches.
@@ -22,6 +25,9 @@ class Innovations(Simulation):
     judged on the same rows. The loss's states are the hidden ones. ``steady`` tells of each
     stretch whether the plant starts it at rest, and then only the disturbance and any integrator
     start freely. With a ``knee`` c for each output, the loss is c^2 log(1 + e^2 / c^2).
+
+    A weak prior holds a free start near its guess. Without it, a huge state in a slow mode mimics
+    a trend, and no run that starts from measurements can find that state again.
     """
 
     def __init__(
@@ -44,6 +50,9 @@ class Innovations(Simulation):
         )
         # An initial state can cancel an unstable mode of the predictor, and so flatter its errors.
         self._radius = max(1 + 1 / max(longest, *map(len, parts)), self._predictor_radius(core))
+        self._pull, self._scale = 0.0, core.state_scale[core.hidden_states]
+        self._is_pulled = np.zeros(self.guessed_states.shape, dtype=bool)
+        self._is_pulled[:, : core.plant.hidden_states.size] = ~np.array(steady, dtype=bool)[:, None]
 
     @property
     def is_steady(self) -> bool:
@@ -57,6 +66,14 @@ class Innovations(Simulation):
 
     def initial_states(self, model: Any) -> Matrix:
         return self.settled(model, self.guessed_states) if self._hidden else self.guessed_states
+
+    def settled(self, model: Any, states: Matrix) -> Matrix:
+        """The first call also sets the weight of the prior on the states, by the errors there."""
+        found = super().settled(model, states)
+        if not self._pull:
+            self._pull = min(self.value(model, found), 1.0) / (_FAR**2 * len(states)) + 1e-300
+            found = super().settled(model, found) if self._excess(found).any() else found
+        return found
 
     def admits(self, model: Any, states: Matrix, value: float) -> bool:
         return self._predictor_radius(model.undelayed) <= self._radius
@@ -76,6 +93,24 @@ class Innovations(Simulation):
             initial[k], by_theta, by_state = at_rest(core, initial[k], u, size)
             slopes[k, :, :size], slopes[k, :, size + 1 :] = by_theta, by_state[:, :hidden]
         return core, initial, slopes
+
+    def _excess(self, states: Matrix) -> Matrix:
+        """How much too far the plant's states are from their guess, in typical changes."""
+        distances = (states - self.guessed_states) / self._scale * self._is_pulled
+        return distances - np.clip(distances, -_FAR, _FAR)
+
+    def _products(
+        self, model: Any, states: Matrix, size: int, hidden: int, kept: Tensor | None
+    ) -> tuple[Tensor, list[Tensor]]:
+        grams, crosses = super()._products(model, states, size, hidden, kept)
+        if (excess := self._excess(states)).any():
+            grams[0, -1, -1] += self._pull * np.sum(excess**2)
+            weights = self._pull * self._counts[0] * (excess != 0) / self._scale
+            for group, cross in zip(self._groups, crosses if hidden else [], strict=False):
+                first = cross[:: len(grams)]  # The first output of each stretch carries the prior.
+                first[..., size] += (weights * excess)[group]
+                first[..., size + 1 :] += (weights / self._scale)[group, :, None] * np.eye(hidden)
+        return grams, crosses
 
     def _aligned(self, model: Disturbed) -> list[Data]:
         """Unless it starts at rest, a run begins with its first measurement."""

@@ -1,10 +1,10 @@
 """A fitted process model."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import product
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -98,6 +98,14 @@ class FittedProcess(DelayedModel, kind="pem.physical.process"):
         matrix[-len(gains) :] -= u.mean @ matrix[gains]
         offset = np.append(np.zeros(self._entries.size), y.mean * (not form.integrator))
         return ParameterMap(tuple(names), matrix, offset)
+
+    def in_usual_form(self) -> Self:
+        """With the longest time constant first."""
+        own = self._entries[..., np.isin(self.form.names, self.form.lags)]
+        order = np.argsort(-(self.scale * self.theta)[own], axis=-1, kind="stable")
+        source = np.arange(self.theta.size)
+        source[own] = np.take_along_axis(own, order, axis=-1)
+        return replace(self, theta=self.theta[source], scale=self.scale[source])
 
     def own_constraints(self) -> list[Constraint]:
         limits = np.tile([-np.inf, np.inf], (self.theta.size, 1))

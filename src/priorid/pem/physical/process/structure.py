@@ -79,10 +79,9 @@ class ProcessModel(Structure[FittedProcess]):
         found = race(
             [self._model(searched, channels, paths, longest) for paths in starts], searched
         )
-        paths, lags = found.paths, np.isin(form.names, form.lags)
-        if whiten or (np.diff(paths[..., lags]) > 0).any():
-            paths[..., lags] = -np.sort(-paths[..., lags])
-            found = self._model(data, channels, paths, longest)
+        found = found.in_usual_form()
+        if whiten:
+            found = self._model(data, channels, found.paths, longest)
         return found.with_spread_in(data)
 
     def _form(self) -> Form:

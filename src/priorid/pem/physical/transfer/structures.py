@@ -1,6 +1,7 @@
 """Output-error and Box-Jenkins models, and continuous transfer functions."""
 
 from abc import abstractmethod
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import ClassVar
 
@@ -10,7 +11,7 @@ from priorid.arrays import Vector
 from priorid.checks import at_most, nonnegative
 from priorid.data import Channels, Data, Orders
 from priorid.data.lags import per_channel
-from priorid.errors import DataError, SettingError
+from priorid.errors import DataError, PrioridError, SettingError
 from priorid.pem.disturbance.noise import Noise
 from priorid.pem.losses.base import Horizon
 from priorid.pem.options import Options
@@ -20,12 +21,16 @@ from priorid.pem.physical.transfer.model import FittedTransfer
 from priorid.pem.physical.transfer.paths import HIGHEST_ORDER, Continuous, Discrete, Path
 from priorid.pem.physical.transfer.starting import Guess, SteiglitzMcBride
 from priorid.pem.priors.base import Prior, check_switches
+from priorid.pem.priors.stable import Stable
 from priorid.pem.structure import Structure
+from priorid.validation.excerpts import excerpt
+from priorid.validation.splits import runnable_stretches
 
 _SEARCHED_ROWS = 10_000
 # Unless the start is unstable, no mode may grow by more than this share over the record. That
 # leaves room on both sides of an integrator.
 _GROWTH = 0.5
+_SETTLED = 5.0  # Time constants within the record, for a fit that is repeated without slow modes.
 
 
 @dataclass(frozen=True)
@@ -40,7 +45,14 @@ class _Transfer(Structure[FittedTransfer]):
 
     def estimated(self, data: Data, priors: tuple[Prior, ...], options: Options) -> FittedTransfer:
         require_separable(data, priors)
-        return super().estimated(data, priors, options)
+        model = super().estimated(data, priors, options)
+        if model.disturbance or not _has_false_mode(model, data, radius := _settling_radius(data)):
+            return model
+        with suppress(PrioridError):
+            tame = super().estimated(data, (*priors, Stable(radius)), options.as_in(model))
+            if _run_error(tame, data) < _run_error(model, data):
+                return options.credited(tame, model)
+        return model
 
     def start(self, data: Data, channels: Channels) -> FittedTransfer:
         return self._estimated(data, channels, whiten=False)
@@ -85,6 +97,26 @@ class _Transfer(Structure[FittedTransfer]):
             state_spread=np.ones(states),
             observer_gain=np.zeros((states, len(forms))),
         )
+
+
+def _settling_radius(data: Data) -> float:
+    return float(np.exp(-_SETTLED / max(map(len, data.experiments))))
+
+
+def _has_false_mode(model: FittedTransfer, data: Data, radius: float) -> bool:
+    """Whether a slow mode fits the data only from an initial state that no run can find again."""
+    if np.abs(np.linalg.eigvals(model.linear_part().matrix)).max(initial=0.0) < radius:
+        return False
+    return _run_error(model, data) > 2 * np.sqrt(model.criteria.mse)
+
+
+def _run_error(model: FittedTransfer, data: Data) -> float:
+    """The geometric mean of the outputs' RMSEs in a free run."""
+    try:
+        runs = runnable_stretches(excerpt(data, _SEARCHED_ROWS), model.default_init, 0)
+        return float(np.exp(np.log(model.score(Data.concat(runs)).rmse + 1e-300).mean()))
+    except PrioridError:
+        return np.inf
 
 
 def _completed(guess: Guess) -> tuple[Path, Vector]:
