@@ -5,7 +5,8 @@
 The settings are tried on the true plant, linearised at the log's mean input, with polynomials that
 share no code with the tuning. SIMC is the PI rule with tau_c = dead time, from the true lags by
 the half rule; a resonant pair counts as two lags of Tw, and a lead as cancelling the nearest lag.
-A log for which tune_pid gives no settings is counted apart.
+A log for which tune_pid gives no settings is counted apart. Where SIMC is unstable, there is no
+ratio of errors.
 """
 
 import argparse
@@ -65,7 +66,8 @@ def trial(kind, seed):
         print(f"{kind} {seed}: {error}", flush=True)
         return np.nan, np.nan, np.nan
     peak, error = true_loop(b, a, tuning.settings)
-    ratio = np.nan if path.is_unstable else error / true_loop(b, a, simc(path, gain))[1]
+    rule = np.inf if path.is_unstable else true_loop(b, a, simc(path, gain))[1]
+    ratio = error / rule if rule < np.inf else np.nan
     bound, form = tuning.max_sensitivity, "PID" if tuning.Td else "PI"
     print(f"{kind} {seed}: {form}, Ms {peak:.2f} for {bound:g}, error {ratio:.2f}", flush=True)
     return peak / bound, ratio, bound

@@ -128,7 +128,7 @@ def test_a_nonlinear_model_is_tuned_for_its_highest_gain():
 
 def test_a_bound_that_cannot_be_met_is_refused_with_one_that_can():
     model = pid.from_control(1 / (10 * s - 1), 1.0, delay=4)
-    with pytest.raises(pid.SettingError, match="No PI or PID settings.*can be met") as caught:
+    with pytest.raises(pid.SettingError, match="No PI or PID.*is unstable.*can be met") as caught:
         pid.tune_pid(model, max_sensitivity=1.4)
     advised = float(str(caught.value).split("max_sensitivity=")[1].split()[0])
     assert pid.tune_pid(model, max_sensitivity=advised).margins.peak_sensitivity <= advised

@@ -160,6 +160,11 @@ def _cause(request: _Request, bound: float) -> str:
         bound
     ):
         return f"{text} over the whole operating range; at= names a narrower one."
+    if (largest := np.abs(plants.points[0].poles).max(initial=0.0)) > 1 + UNSTABLE:
+        return (
+            f"{text} on this model, which is unstable: it has a pole of size {largest:.5g}. If the "
+            "plant is stable, fit it again with the prior Stable()."
+        )
     return f"{text} on this model."
 
 
