@@ -48,6 +48,14 @@ def test_the_offset_under_drift_is_that_of_the_log(seed):
     assert abs(np.nanmean(residuals)) < 0.3 * np.nanstd(residuals)
 
 
+@pytest.mark.parametrize("structure", [pid.ProcessModel(), pid.StateSpace(1)])
+def test_units_do_not_change_the_choice(structure):
+    data = lag(0, WANDERING)
+    a, b = (structure.fit(d) for d in (data, pid.Data(1e6 * data.u + 1e7, 1e-5 * data.y - 1e-3)))
+    assert a.report.method == b.report.method
+    assert gain_of(a) == pytest.approx(1e11 * gain_of(b), rel=1e-3)
+
+
 def test_a_log_that_starts_in_a_transient_is_not_taken_to_be_at_rest():
     data = lag(0)[45:]
     model = pid.ProcessModel().fit(pid.Data(data.u, data.y[:, 0] + 3 * 0.9 ** np.arange(len(data))))
@@ -161,6 +169,12 @@ def test_separate_paths_for_such_inputs_are_refused(structure):
     data = lag(0)
     with pytest.raises(pid.DataError, match="always moved together"):
         structure.fit(pid.Data(np.c_[data.u, 2 * data.u], data.y))
+
+
+@pytest.mark.parametrize("seed", [22, 24])
+def test_correlated_inputs_do_not_swap_their_paths(seed):
+    log = plant_log("correlated", seed)
+    assert log.step_error(pid.ProcessModel(**log.process_model).fit(log.data)) < 0.03
 
 
 @pytest.mark.parametrize("kind", KINDS)

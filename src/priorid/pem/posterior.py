@@ -41,6 +41,7 @@ _STRAIGHT, _CLOSE, _STRAY = (
     5.0,
 )  # Mismatches, beside a usual draw's change of the errors.
 _SAFE_DEVIATIONS = 4.5
+_CHOSEN = 1.2  # The theory takes the disturbance model as known. This was set on simulated logs.
 _SEARCHED = 3.0  # The best of many fits to noise lies about this many deviations from zero.
 
 
@@ -100,6 +101,8 @@ class _Posterior:
         self._deviations, self._axes = np.sqrt(variances[kept]), axes[:, kept]
         if any(finding.startswith(NOTHING_FOUND) for finding in plant.findings):
             self._deviations *= _SEARCHED
+        elif plant.disturbance and plant.report and plant.report.method:
+            self._deviations *= _CHOSEN if "noise" in plant.report.method.chosen else 1.0
         self.factor: Matrix = self._axes * self._deviations
         self._usual = float(np.vdot(self.factor, local.total.hessian @ self.factor)) + 1e-24
         self._metric = Metric(local.total.hessian + prior + 1e-9 * variance * np.eye(len(prior)))

@@ -232,7 +232,7 @@ class Survey:
         rivals = []
         for each, weight in zip(others, (weights / weights.sum()).tolist()[1:], strict=True):
             if weight > _LEAST_WEIGHT:
-                plant = replace(each.estimate.plant(()), findings=self.model.findings)
+                plant = replace(each.estimate.plant(("noise",)), findings=self.model.findings)
                 rivals.append((fitting.with_draws(plant, self._selection.data, 48), weight))
         return rivals
 

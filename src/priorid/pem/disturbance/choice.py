@@ -33,6 +33,7 @@ from priorid.pem.disturbance.estimator import (
     model_of,
 )
 from priorid.pem.disturbance.noise import Noise
+from priorid.pem.losses.base import Horizon
 from priorid.pem.options import Options, StartOption
 from priorid.pem.parametric import ParametricModel
 from priorid.pem.physical.starting import lively_part
@@ -45,6 +46,7 @@ _SELECTION_VALUES, _SELECTION_STEPS = 10_000, 25
 _AGREEMENT, _LOOSE_AGREEMENT = 6.0, 30.0
 _TOO_SIMPLE = 0.2  # The share of the one-step errors that the inputs still explain.
 _FEW_MOVES = 0.1  # The share of the rows in which an input moves.
+_CLEARLY = 10.0  # In BIC.
 _REJECTION = 0.05  # The chance of rejecting a start that was at rest.
 FAILURES = (PrioridError, np.linalg.LinAlgError)
 
@@ -87,20 +89,18 @@ def refit(
     *,
     warm: bool,
 ) -> M:
-    """A fit to other data by the method in ``report``. Only a start that was given is kept."""
-    method, steps = report.method, fitting.iteration_limit(max_iterations)
+    """A fit to other data by the method in ``report``. A start that was chosen is chosen anew."""
+    method, bad_readings = report.method, tuple[str, ...]()
     assert method is not None
-    data = faults(data).removed(data) if method.loss == "robust" else data
-    estimator = Estimator(data, tuple(priors), weights)
+    if method.loss == "robust":
+        found = faults(data)
+        data, bad_readings = found.removed(data), found.findings
     start: StartOption = "auto" if "start" in method.chosen else method.start
+    horizon: Horizon = "simulation" if plant.has_hidden_state else report.horizon
+    options = Options(horizon, max_iterations, method.noise, method.loss, start)
+    selection = Selection(data, tuple(priors), options, len(data) * len(data.outputs), weights)
     plant = replace(plant, continuations=(), findings=())
-    model = model_of(plant, report.horizon)
-    if method.noise and not warm:
-        model = estimator.first_model(plant, method.noise, start)
-    found = estimator.fit(model, start, steps)
-    found = estimator.robust(found, steps) if method.loss == "robust" else found
-    plant = centred(found, estimator).plant(method.chosen)
-    return fitting.finished(plant, data, warn=max_iterations is None)
+    return selection.finished(selection.again(plant, warm=warm), bad_readings)
 
 
 class Selection:
@@ -112,8 +112,9 @@ class Selection:
         priors: tuple[Prior, ...],
         options: Options,
         values: int = _SELECTION_VALUES,
+        weights: Vector | None = None,
     ) -> None:
-        self.data, self._priors, self._options = data, priors, options
+        self.data, self._priors, self._options, self._given_weights = data, priors, options, weights
         self._limit = fitting.iteration_limit(options.max_iterations)
         self._steps = min(self._limit, _SELECTION_STEPS)
         self.has_step_test = options.start != "free" and any(map(is_step_test, data.experiments))
@@ -121,7 +122,7 @@ class Selection:
         self.is_whole = len(data) <= 2 * rows or self.has_step_test
         self._longest = max(map(len, data.experiments))
         self._estimator = Estimator(
-            data if self.is_whole else lively_part(data, rows), priors, longest=self._longest
+            data if self.is_whole else lively_part(data, rows), priors, weights, self._longest
         )
         self.controlled = controlled_inputs(data)
         self._weights: Vector = np.zeros(())
@@ -151,6 +152,18 @@ class Selection:
         return self._with_loss(
             self._with_start(best), is_too_simple=best is plain and not _is_white(best)
         )
+
+    @np.errstate(all="ignore")
+    def again(self, plant: ParametricModel, *, warm: bool) -> Estimate:
+        """The estimate with given options, from ``plant`` and if ``warm`` its disturbance model."""
+        options, model = self._options, model_of(plant, self._options.horizon)
+        if isinstance(options.noise, Noise) and not warm:
+            model = self._estimator.first_model(plant, options.noise, options.start)
+        found = self._estimator.fit(model, options.start, self._limit)
+        if self._drops_opening(found):
+            found = self._estimator.fit(found.model, options.start, self._limit)
+        self._weights = found.relative_weights
+        return self._with_loss(self._with_start(found), is_too_simple=False)
 
     @np.errstate(all="ignore")
     def like(self, other: Estimate, plant: ParametricModel) -> Estimate | None:
@@ -322,7 +335,9 @@ class Selection:
 
     def _with_loss(self, found: Estimate, is_too_simple: bool) -> Estimate:
         """The largest errors of a model that is too simple are its transients, and no outliers."""
-        if (loss := self._options.loss) == "auto" and not is_too_simple:
+        # Under a loss that levels off, a penalty of a given weight would outweigh the data.
+        is_weighted = any(term.weight for term in found.problem.penalties)
+        if (loss := self._options.loss) == "auto" and not (is_too_simple or is_weighted):
             is_exact = np.nanmax(np.abs(found.residuals)) ** 2 < EXACT
             is_heavy = not is_exact and deviance(found.residuals, True) < found.deviance
         else:
@@ -330,7 +345,7 @@ class Selection:
         if not is_heavy:
             return found
         robust = self._estimator.robust(found, self._steps, relative_weights=self._weights)
-        return robust if loss == "robust" or robust.bic < found.bic else found
+        return robust if loss == "robust" or robust.bic + _CLEARLY < found.bic else found
 
     def _drops_opening(self, found: Estimate) -> bool:
         """Leave out the outputs that answer to inputs from before the log, if their errors show."""
@@ -351,7 +366,10 @@ class Selection:
         if np.isnan(shorter.stacked()[1]).sum() == np.isnan(self.data.stacked()[1]).sum():
             return False
         sample = _without_first_outputs(self._estimator.data, rows)
-        self.data, self._estimator = shorter, Estimator(sample, self._priors, longest=self._longest)
+        self.data, self._estimator = (
+            shorter,
+            Estimator(sample, self._priors, self._given_weights, self._longest),
+        )
         return True
 
 

@@ -52,7 +52,8 @@ class Innovations(Simulation):
         self._radius = max(1 + 1 / max(longest, *map(len, parts)), self._predictor_radius(core))
         self._pull, self._scale = 0.0, core.state_scale[core.hidden_states]
         self._is_pulled = np.zeros(self.guessed_states.shape, dtype=bool)
-        self._is_pulled[:, : core.plant.hidden_states.size] = ~np.array(steady, dtype=bool)[:, None]
+        if core.is_linear:  # The guess of a nonlinear plant's state may itself be far off.
+            self._is_pulled[~np.array(steady, dtype=bool), : core.plant.hidden_states.size] = True
 
     @property
     def is_steady(self) -> bool:

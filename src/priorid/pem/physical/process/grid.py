@@ -21,7 +21,7 @@ from priorid.pem.physical.process.form import Form
 from priorid.pem.physical.stages import Affine, Sizes, in_series
 
 _RATIOS, _DAMPINGS, _ZEROS = (0.12, 0.5), (0.08, 0.3, 0.7), (-0.7, 0.3, 1.3, 3.0)
-_SWEEPS = 2
+_SWEEPS, _MOST_ORDERS, _CORRELATED = 2, 3, 0.5
 
 
 class _Choice(NamedTuple):
@@ -40,6 +40,9 @@ class Grid:
         self._u = [channels.u.scaled(stretch.u) for stretch in data.experiments]
         outputs = [channels.y.scaled(stretch.y) for stretch in data.experiments]
         self._y = self._joined(outputs, np.nan)
+        u = np.vstack(self._u)
+        is_alike = np.abs(np.triu(u.T @ u / len(u), 1)) > _CORRELATED
+        self._firsts = [0, *np.flatnonzero(is_alike.any(axis=0))][:_MOST_ORDERS]
 
     def starts(self, count: int) -> Tensor:
         """The best values, each for another kind of shape: (starts, outputs, inputs, names)."""
@@ -48,14 +51,21 @@ class Grid:
         return np.array(fits).swapaxes(0, 1)
 
     def _starts(self, y: Vector, count: int) -> list[Matrix]:
-        inputs = self._u[0].shape[1]
+        """The first input to be fitted claims what a correlated one did, so each gets its turn."""
+        inputs = np.arange(self._u[0].shape[1])
+        orders = [np.roll(inputs, -first).tolist() for first in self._firsts]
+        found = zip(*(self._swept(y, count, order) for order in orders), strict=True)
+        return [start for starts in found for start in starts][: max(count, 2 * len(orders))]
+
+    def _swept(self, y: Vector, count: int, order: list[int]) -> list[Matrix]:
         ranked: dict[int, list[_Choice]] = {}
-        for _, i in product(range(_SWEEPS if inputs > 1 else 1), range(inputs)):
+        for _, i in product(range(_SWEEPS if len(order) > 1 else 1), order):
             others = [choices[0].response for other, choices in ranked.items() if other != i]
             choose = partial(self._choice, y, i, others)
             best = [min(map(choose, kind), key=_error) for kind in self._kinds()]
             ranked[i] = sorted(best, key=_error)[:count]
-        return [self._with_gains(y, choices) for choices in zip(*ranked.values(), strict=True)]
+        by_input = (ranked[i] for i in sorted(ranked))
+        return [self._with_gains(y, choices) for choices in zip(*by_input, strict=True)]
 
     def _kinds(self) -> Iterator[Matrix]:
         """For each ratio of the lags, damping and zero: that shape at all time scales."""
