@@ -177,6 +177,16 @@ def test_correlated_inputs_do_not_swap_their_paths(seed):
     assert log.step_error(pid.ProcessModel(**log.process_model).fit(log.data)) < 0.03
 
 
+def test_a_spare_pole_does_not_make_an_open_loop_plant_unstable():
+    assert pid.identify(plant_log("clean", 101).data, workers=1).linearize().is_stable
+
+
+def test_the_predictor_of_a_needless_load_is_stable():
+    for seed in range(4):
+        model = pid.StateSpace(1).fit(lag(seed), noise=pid.Noise(1, 0, True, "input"))
+        assert model.predict(lag(9, rows=40_000)).rmse < 0.08
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_feedback_is_seen_where_there_is_some(kind):
     for seed in range(4):

@@ -1,8 +1,13 @@
 """The steady Kalman gain, for the observers of models with hidden states."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
-from priorid.arrays import Matrix
+from priorid.arrays import Matrix, Vector
+
+if TYPE_CHECKING:
+    from priorid.pem.parametric import ParametricModel
 
 
 def steady_gain(a: Matrix, c: Matrix, process_noise: Matrix) -> Matrix:
@@ -15,3 +20,11 @@ def steady_gain(a: Matrix, c: Matrix, process_noise: Matrix) -> Matrix:
     noise = np.eye(len(c))
     p = solve_discrete_are(a.T, c.T, process_noise, noise)
     return a @ np.linalg.solve(c @ p @ c.T + noise, c @ p).T
+
+
+def scaled_matrices(model: "ParametricModel", state: Vector) -> tuple[Matrix, Matrix, Matrix]:
+    """A, B and C at ``state`` and the mean inputs, with every signal in its typical changes."""
+    size, scale, channels = state.size, model.state_scale, model.channels
+    jacobian = model.step_with_jacobian(state, channels.u.mean)[2]
+    jacobian *= np.append(scale, channels.u.std) / np.append(scale, channels.y.std)[:, None]
+    return jacobian[:size, :size], jacobian[:size, size:], jacobian[size:, :size]

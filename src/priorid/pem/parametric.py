@@ -271,7 +271,7 @@ class ParametricModel(Model):
         if priors is None:
             priors, weights = report.live_priors(), report.weights
         if report.method and horizon is None:
-            from priorid.pem.disturbance.choice import refit
+            from priorid.pem.disturbance.fits import refit
 
             start = self if warm else self.restarted(data)
             return refit(start, data, priors, report, max_iterations, weights, warm=warm)

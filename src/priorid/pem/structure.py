@@ -110,7 +110,7 @@ class Structure(ABC, Generic[M]):
 
     def estimated(self, data: Data, priors: tuple[Prior, ...], options: Options) -> M:
         """The work of :meth:`fit`, once its arguments are checked."""
-        from priorid.pem.disturbance.choice import estimated
+        from priorid.pem.disturbance.fits import estimated
 
         return estimated(self.start, self.other_starts, data, priors, options)
 

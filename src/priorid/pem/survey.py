@@ -219,11 +219,11 @@ class Survey:
         """The other candidates that the data does not rule out, with their share in the draws."""
         best, *others = self.ranked
         # A slow pole beside a zero fits a little noise, and leaves the gain of its draws open.
-        slowest = _time_constant(best.estimate.model.plant)
+        slowest = _time_constant(best.estimate)
         others = [
             each
             for each in others
-            if _time_constant(each.estimate.model.plant) < _SLOWER * slowest
+            if _time_constant(each.estimate) < _SLOWER * slowest
             or each.score() < best.score() + _PRICE
         ]
         others = sorted(others, key=Ranked.score)[:_MOST_RIVALS]
@@ -250,7 +250,7 @@ class Survey:
             self._has_paths
             and self._paths <= _FEW_PATHS
             and self.ranked
-            and _SLOW * _time_constant(self._leader) > len(self.data)
+            and _SLOW * _time_constant(self.ranked[0].estimate) > len(self.data)
         ):
             for poles, zero in (0, False), (1, False), (1, True), (2, False):
                 yield ProcessModel(
@@ -295,6 +295,7 @@ class Survey:
             return
         levels = min(np.unique(u[:10_000]).size for u in self.data.stacked()[0].T)
         for description, estimate, _, surcharge in self.ranked[: 2 if self._paths == 1 else 1]:
+            surcharge -= self._selection.doubt(estimate)
             if isinstance(plant := estimate.model.plant, DelayedModel):
                 for knots in (1, 0), (0, 1), (1, 1), (3, 0), (0, 3):
                     has_paid = (
@@ -313,7 +314,11 @@ class Survey:
         self, description: str, plants: Sequence[ParametricModel], surcharge: float
     ) -> Estimate | None:
         fits = [self._selection.like(self._method, plant) for plant in plants]
-        if tried := [Ranked(description, found, plants[:2], surcharge) for found in fits if found]:
+        if tried := [
+            Ranked(description, found, plants[:2], surcharge + self._selection.doubt(found))
+            for found in fits
+            if found
+        ]:
             best = min(tried, key=Ranked.score)
             # Until a round has a result, an interruption finds those of the round before.
             self.ranked = sorted([*self.ranked * self._swept, best], key=Ranked.score)
@@ -322,8 +327,6 @@ class Survey:
         return None
 
 
-def _time_constant(plant: ParametricModel) -> float:
-    """That of the pole nearest to an integrator's, in samples."""
-    core = plant.undelayed
-    poles = core.linearize(state=np.zeros(core.state_size)).poles
-    return float(1 / (np.abs(poles - 1).min(initial=1.0) + 1e-12))
+def _time_constant(found: Estimate) -> float:
+    """That of the plant's pole nearest to an integrator's, in samples."""
+    return float(1 / (np.abs(found.plant_poles - 1).min(initial=1.0) + 1e-12))

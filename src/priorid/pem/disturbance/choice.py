@@ -14,11 +14,10 @@ import numpy as np
 from scipy.special import chdtri
 
 from priorid.arrays import Vector
-from priorid.data import Channels, Data
+from priorid.data import Data
 from priorid.data.autoregression import Autoregression
 from priorid.data.evidence import controlled_inputs
-from priorid.data.faults import faults
-from priorid.data.step_tests import is_single_step, is_step_test, with_rest_before
+from priorid.data.step_tests import is_single_step, is_step_test
 from priorid.errors import DivergenceError, PrioridError, SettingError
 from priorid.pem import fitting
 from priorid.pem.disturbance import findings
@@ -33,74 +32,22 @@ from priorid.pem.disturbance.estimator import (
     model_of,
 )
 from priorid.pem.disturbance.noise import Noise
-from priorid.pem.losses.base import Horizon
+from priorid.pem.disturbance.opening import unknown_rows, without_first_outputs
 from priorid.pem.options import Options, StartOption
 from priorid.pem.parametric import ParametricModel
+from priorid.pem.physical import CurvedModel
 from priorid.pem.physical.starting import lively_part
-from priorid.pem.priors.base import M, Prior
-from priorid.pem.report import FitReport
+from priorid.pem.priors.base import Prior
 from priorid.pem.sandwich import expected_excess
 
 _SELECTION_VALUES, _SELECTION_STEPS = 10_000, 25
 # Times the excess of the free-run loss that chance would give, as that fit itself estimates it.
 _AGREEMENT, _LOOSE_AGREEMENT = 6.0, 30.0
 _TOO_SIMPLE = 0.2  # The share of the one-step errors that the inputs still explain.
-_FEW_MOVES = 0.1  # The share of the rows in which an input moves.
-_CLEARLY = 10.0  # In BIC.
+_CLEARLY, _UNSTABLE = 10.0, 40.0  # In BIC.
+_SLIGHT_GROWTH = 0.1  # Powers of e, over the longest experiment.
 _REJECTION = 0.05  # The chance of rejecting a start that was at rest.
 FAILURES = (PrioridError, np.linalg.LinAlgError)
-
-
-def estimated(
-    start: Callable[[Data, Channels], M],
-    other_starts: Callable[[Data, Channels], Sequence[M]],
-    data: Data,
-    priors: tuple[Prior, ...],
-    options: Options,
-) -> M:
-    """The finished model of the plant that ``start`` gives the first value of."""
-    channels, bad_readings = Channels.of(data), tuple[str, ...]()
-    if options.loss != "squared" and (bad_readings := (found := faults(data)).findings):
-        data = found.removed(data)
-        channels = Channels.of(data)
-    padded = data if options.horizon == 1 or options.start == "free" else with_rest_before(data)
-    first = start(padded, channels)
-    is_plain = options.noise is None and options.loss == "squared"
-    has_start = first.has_hidden_state and options.horizon == "simulation"
-    if (
-        (is_plain and not has_start)
-        or options.horizon not in (1, "simulation")
-        or (first.has_hidden_state and not has_start)
-    ):
-        model = fitting.fit(first, data, priors, options.horizon, options.max_iterations)
-        return replace(model, findings=(*bad_readings, *findings.of_inputs(data, [], False)))
-    selection = Selection(data, priors, options)
-    estimate = selection.best(first, lambda: other_starts(padded, channels))
-    return selection.finished(estimate, bad_readings)
-
-
-def refit(
-    plant: M,
-    data: Data,
-    priors: Sequence[Prior],
-    report: FitReport,
-    max_iterations: int | None,
-    weights: Vector | None,
-    *,
-    warm: bool,
-) -> M:
-    """A fit to other data by the method in ``report``. A start that was chosen is chosen anew."""
-    method, bad_readings = report.method, tuple[str, ...]()
-    assert method is not None
-    if method.loss == "robust":
-        found = faults(data)
-        data, bad_readings = found.removed(data), found.findings
-    start: StartOption = "auto" if "start" in method.chosen else method.start
-    horizon: Horizon = "simulation" if plant.has_hidden_state else report.horizon
-    options = Options(horizon, max_iterations, method.noise, method.loss, start)
-    selection = Selection(data, tuple(priors), options, len(data) * len(data.outputs), weights)
-    plant = replace(plant, continuations=(), findings=())
-    return selection.finished(selection.again(plant, warm=warm), bad_readings)
 
 
 class Selection:
@@ -235,13 +182,13 @@ class Selection:
                     f"of {places}, or leave it out."
                 )
             wanted = [given.at] if given.at else places[: 1 if "equation" in places else None]
-            return _least(
+            return self._least(
                 [self._tried(p, replace(given, at=at), plain) for at in wanted for p in plants]
             )
 
         at = places[0]
         wandering = [Noise(1, 0, True, at)] + [Noise(1, 0, True, "input")] * ("input" in places)
-        found = _least(
+        found = self._least(
             [self._tried(plant, noise, plain) for noise in wandering for plant in plants]
         )
         if found is None:
@@ -252,19 +199,19 @@ class Selection:
         if "input" in places:  # Given long, it would use a spare state for a load that wanders.
             steps = 4 if found.model.plant.hidden_states.size > 1 else _SELECTION_STEPS
             tried += [self._tried(plant, Noise(at="input"), found, steps) for plant in plants]
-        best = _least(tried)
+        best = self._least(tried)
         while best and best.noise and best.noise.at == at and best.noise.nd < 2:
             larger = replace(best.noise, nd=best.noise.nd + 1, nc=2)
             tried = [
                 self._tried(best.model.plant, n, best) for n in (replace(larger, nc=1), larger)
             ]
-            if (grown := _least([best, *tried])) is best:
+            if (grown := self._least([best, *tried])) is best:
                 break
             best = grown
-        self.best_predictor = _least([plain, best])
+        self.best_predictor = self._least([plain, best])
         if best and plain and not (self.controlled or self._agrees(best, plain)):
             return plain
-        return _least([plain, best])
+        return self._least([plain, best])
 
     def _tried(
         self,
@@ -290,6 +237,18 @@ class Selection:
         near = near if near and near.model.plant is model.plant else None
         steps = min(steps, self._limit)
         return self._estimator.fit(model, start, steps, relative_weights=self._weights, near=near)
+
+    def doubt(self, found: Estimate) -> float:
+        """What to add to a score: an unstable plant can hardly be logged without a controller."""
+        is_linear = found.model.is_linear or isinstance(found.model.plant, CurvedModel)
+        if self.controlled or not is_linear:
+            return 0.0
+        growth = (np.abs(found.plant_poles).max(initial=0.0) - 1) * self._longest
+        return _UNSTABLE * bool(growth > _SLIGHT_GROWTH)
+
+    def _least(self, estimates: Sequence[Estimate | None]) -> Estimate | None:
+        found = filter(None, estimates)
+        return min(found, key=lambda each: each.bic + self.doubt(each), default=None)
 
     def _agrees(self, found: Estimate, plain: Estimate) -> bool:
         """Whether the plant of ``found`` runs free as well as the free-run fit, but for chance."""
@@ -349,42 +308,20 @@ class Selection:
 
     def _drops_opening(self, found: Estimate) -> bool:
         """Leave out the outputs that answer to inputs from before the log, if their errors show."""
-        rows = found.model.plant.dead_time + 1
-        if rows < 2 or self._options.start == "steady" or self.has_step_test:
+        if self._options.start == "steady" or self.has_step_test:
             return False
-        opening = np.concatenate([run[:rows] for run in found.runs]) ** 2
-        later = np.concatenate([run[rows:] for run in found.runs]) ** 2
-        moves = np.mean(np.diff(self._estimator.data.stacked()[0], axis=0) != 0)
-        # The first rows of a log with few moves may hold the very response that is sought.
-        longest = len(later) * (1.0 if moves > _FEW_MOVES else _FEW_MOVES * 2)
-        if len(opening) > longest or np.isnan(later).all(axis=0).any():
+        rows, sample = unknown_rows(found, self._estimator.data), self._estimator.data
+        if not rows or (shorter := without_first_outputs(self.data, rows)) is self.data:
             return False
-        ratios = opening / (np.nanmean(later, axis=0) + EXACT)
-        if np.nansum(ratios) < 2 * np.sum(~np.isnan(ratios)) + 20:
-            return False
-        shorter = _without_first_outputs(self.data, rows)
-        if np.isnan(shorter.stacked()[1]).sum() == np.isnan(self.data.stacked()[1]).sum():
-            return False
-        sample = _without_first_outputs(self._estimator.data, rows)
-        self.data, self._estimator = (
-            shorter,
-            Estimator(sample, self._priors, self._given_weights, self._longest),
-        )
+        sample = without_first_outputs(sample, rows)
+        self.data = shorter
+        self._estimator = Estimator(sample, self._priors, self._given_weights, self._longest)
         return True
-
-
-def _without_first_outputs(data: Data, rows: int) -> Data:
-    is_first = np.concatenate([np.arange(len(part)) < rows for part in data.experiments])
-    return data.with_outputs(np.where(is_first[:, None], np.nan, data.stacked()[1]))
 
 
 def _rejects(steady: Estimate, free: Estimate) -> bool:
     saved = free.freedom - steady.freedom
     return saved < 0.5 or bool(steady.deviance - free.deviance > chdtri(saved, _REJECTION))
-
-
-def _least(estimates: Sequence[Estimate | None]) -> Estimate | None:
-    return min(filter(None, estimates), key=lambda estimate: estimate.bic, default=None)
 
 
 def _is_white(estimate: Estimate) -> bool:

@@ -7,6 +7,7 @@ from math import lgamma, log, pi
 from typing import Any, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from priorid import progress
 from priorid.arrays import Matrix, Vector
@@ -105,6 +106,14 @@ class Estimate:
             parts.append(Data(np.where(is_present, np.vstack([u[:1], u[:-1]]), u), part.y))
         limit = knee_for(self.residuals) * 2 if self.is_robust else np.inf
         return dependence(parts, [np.clip(run, -limit, limit) for run in self.runs])
+
+    @cached_property
+    def plant_poles(self) -> NDArray[np.complex128]:
+        """Those of the plant behind its dead times, near its first state."""
+        core, loss = self.model.plant.undelayed, cast(Innovations, self.problem.loss)
+        state = np.zeros(core.state_size)
+        state[core.hidden_states] = loss.guessed_states[0, : core.hidden_states.size]
+        return core.linearize(state=state).poles
 
     @property
     def relative_weights(self) -> Vector:

@@ -16,6 +16,7 @@ from priorid.validation.splits import runnable_stretches
 
 # A state is free within so many typical changes of its guess. Twice as far doubles the loss.
 _FAR = 4.0
+_ROUNDING = 1e-9
 
 
 class Innovations(Simulation):
@@ -49,7 +50,9 @@ class Innovations(Simulation):
             self._u, self._segments.y, self._segments.starts, self._firsts
         )
         # An initial state can cancel an unstable mode of the predictor, and so flatter its errors.
-        self._radius = max(1 + 1 / max(longest, *map(len, parts)), self._predictor_radius(core))
+        # Only a plant that nothing corrects gets some room, on both sides of an integrator.
+        room = 1 / max(longest, *map(len, parts)) if core.acting.noise.at == "output" else _ROUNDING
+        self._radius = max(1 + room, self._predictor_radius(core))
         self._pull, self._scale = 0.0, core.state_scale[core.hidden_states]
         self._is_pulled = np.zeros(self.guessed_states.shape, dtype=bool)
         if core.is_linear:  # The guess of a nonlinear plant's state may itself be far off.
@@ -77,6 +80,11 @@ class Innovations(Simulation):
         return found
 
     def admits(self, model: Any, states: Matrix, value: float) -> bool:
+        acting = model.acting
+        if acting.noise.at == "output" and acting.noise.nc:
+            zeros = np.concatenate([np.roots(c) for c in acting.C])
+            if np.abs(zeros).max() > 1 + _ROUNDING:
+                return False
         return self._predictor_radius(model.undelayed) <= self._radius
 
     def _runs(

@@ -11,7 +11,7 @@ from priorid.data.autoregression import Autoregression, within
 from priorid.data.preparing import interpolated
 from priorid.model.machine import RUN_FAILURES
 from priorid.pem.disturbance.noise import Disturbance, Noise
-from priorid.pem.kalman import steady_gain
+from priorid.pem.kalman import scaled_matrices, steady_gain
 from priorid.pem.parametric import ParametricModel
 
 _RADIUS, _MOST_ROWS = 0.98, 20_000
@@ -42,14 +42,12 @@ def _arma(x: Vector, nc: int, nd: int) -> tuple[Vector, Vector]:
 
 def loads(noise: Noise, core: ParametricModel, state: Vector) -> Iterator[Disturbance]:
     """Loads of several sizes at an undelayed plant's input, with Kalman gains near ``state``."""
-    size, scale, channels = state.size, core.state_scale, core.channels
+    size, scale = state.size, core.state_scale
     outputs, order = len(core.outputs), noise.order
     try:
-        jacobian = core.step_with_jacobian(state, channels.u.mean)[2]
+        a, b, c = scaled_matrices(core, state)
     except RUN_FAILURES:
         return
-    jacobian *= np.append(scale, channels.u.std) / np.append(scale, channels.y.std)[:, None]
-    a, b, c = jacobian[:size, :size], jacobian[:size, size:], jacobian[size:, :size]
 
     # Each output's load acts through the inputs that move that output most.
     moved = b

@@ -58,7 +58,7 @@ class StateSpace(Structure[StateSpaceModel]):
         return [self.start(data, channels, 1).for_horizon("simulation")]
 
     def estimated(self, data: Data, priors: tuple[Prior, ...], options: Options) -> StateSpaceModel:
-        from priorid.pem.disturbance.choice import estimated
+        from priorid.pem.disturbance.fits import estimated
 
         if not options.is_horizon_given and not isinstance(options.noise, Noise):
             is_open = options.noise == "auto" and bool(data.inputs)

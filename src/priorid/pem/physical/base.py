@@ -16,7 +16,7 @@ from priorid.errors import DataError, DivergenceError
 from priorid.model import Dynamics
 from priorid.pem.hidden import HiddenStateModel
 from priorid.pem.hidden.estimation import trace
-from priorid.pem.kalman import steady_gain
+from priorid.pem.kalman import scaled_matrices, steady_gain
 from priorid.pem.physical.starting import lively_part
 from priorid.pem.priors.base import Constraint
 from priorid.pem.priors.named import Bounds
@@ -116,11 +116,9 @@ class PhysicalModel(HiddenStateModel):
         """Steady Kalman gains near ``state``, for ever larger disturbances at the inputs."""
         size, scale, channels = state.size, self.state_spread, self.channels
         try:
-            jacobian = self.step_with_jacobian(state, channels.u.mean)[2]
+            a, b, c = scaled_matrices(self, state)
         except DivergenceError:
             return
-        jacobian *= np.append(scale, channels.u.std) / np.append(scale, channels.y.std)[:, None]
-        a, b, c = jacobian[:size, :size], jacobian[:size, size:], jacobian[size:, :size]
         disturbance = b @ b.T / (np.vdot(b, b) or 1.0) + _STATE_NOISE_SHARE * np.eye(size)
         for ratio in _NOISE_RATIOS:
             with suppress(np.linalg.LinAlgError, ValueError):

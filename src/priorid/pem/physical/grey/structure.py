@@ -114,7 +114,7 @@ class GreyBox(Structure[GreyBoxModel]):
 
     def estimated(self, data: Data, priors: tuple[Prior, ...], options: Options) -> GreyBoxModel:
         """Fit as any structure does, and again with finer steps for as long as that matters."""
-        from priorid.pem.disturbance.choice import estimated
+        from priorid.pem.disturbance.fits import estimated
 
         model, integrators = self._started(data, Channels.of(data))
 
