@@ -9,7 +9,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from itertools import product
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -294,21 +295,26 @@ class Survey:
         if all(map(is_single_step, self.data.experiments)):
             return
         levels = min(np.unique(u[:10_000]).size for u in self.data.stacked()[0].T)
-        for description, estimate, _, surcharge in self.ranked[: 2 if self._paths == 1 else 1]:
-            surcharge -= self._selection.doubt(estimate)
-            if isinstance(plant := estimate.model.plant, DelayedModel):
-                for knots in (1, 0), (0, 1), (1, 1), (3, 0), (0, 3):
-                    has_paid = (
-                        isinstance(self._leader, CurvedModel)
-                        and self._leader.linear.theta.size == plant.theta.size
-                    )
-                    if knots[0] <= max(levels - 2, 0) and (
-                        sum(knots) == 1 or (has_paid and self._paths <= _FEW_PATHS)
-                    ):
-                        label = f"{description} with {knots[0]} + {knots[1]} bends"
-                        curved = CurvedModel.about(plant, *knots)
-                        bends = curved.theta.size - plant.theta.size
-                        self._add(label, [curved], surcharge + _BEND * bends)
+        linear = [e for e in self.ranked if isinstance(e.estimate.model.plant, DelayedModel)]
+        curved: dict[str, tuple[Ranked, tuple[int, int]]] = {}
+
+        def add(each: Ranked, knots: tuple[int, int]) -> None:
+            label = f"{each.description} with {knots[0]} + {knots[1]} bends"
+            if label not in curved and knots[0] <= max(levels - 2, 0):
+                curved[label], plant = (each, knots), cast(DelayedModel, each.estimate.model.plant)
+                model = CurvedModel.about(plant, *knots)
+                own = each.surcharge - self._selection.doubt(each.estimate)
+                self._add(label, [model], own + _BEND * (model.theta.size - plant.theta.size))
+
+        for each, knots in product(linear[: 2 if self._paths == 1 else 1], [(1, 0), (0, 1)]):
+            add(each, knots)
+        if leader := curved.get(self.ranked[0].description):
+            # A linear model mimics a curve with more poles, so the smaller ones get it too.
+            for each in linear:
+                if each.estimate.model.theta.size < leader[0].estimate.model.theta.size:
+                    add(each, leader[1])
+            for knots in [(1, 1), (3, 0), (0, 3)] if self._paths <= _FEW_PATHS else []:
+                add(curved.get(self.ranked[0].description, leader)[0], knots)
 
     def _add(
         self, description: str, plants: Sequence[ParametricModel], surcharge: float
