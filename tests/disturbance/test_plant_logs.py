@@ -133,6 +133,21 @@ def test_drift_is_not_explained_by_the_input():
     assert finds(model, "Drift")
 
 
+@pytest.mark.parametrize("seed", [0, 1, 2])
+def test_a_grey_box_without_an_offset_bears_drift(seed):
+    box = pid.GreyBox(
+        lambda x, u, p: ([(p.gain * u[0] - x.x) / p.lag], [x.x]), {"x": 0.5}, {"gain": 1, "lag": 5}
+    )
+    data = lag(seed, WANDERING, rows=1200)
+    model = box.fit(pid.Data(data.u, data.y, dt=1.0))
+    assert dict(model.parameters) == pytest.approx({"gain": 2, "lag": 9.49}, rel=0.15)
+
+
+def test_a_chain_bears_feedback():
+    structure = pid.HammersteinWiener(1, input_bends=1, output_bends=0)
+    assert gain_of(structure.fit(under_p_control(0.8, seed=0))) == pytest.approx(2, rel=0.35)
+
+
 def test_a_curved_valve_is_found_under_drift():
     data = lag(0, ([0.02], [1, -1]), rows=1200)
     u = data.u[:, 0]

@@ -85,10 +85,13 @@ class Selection:
             self._estimator = Estimator(self._estimator.data, (), None, self._longest, is_near)
         best = plain = None if is_near else self._without_disturbance(first)
         if isinstance(noise, Noise) or (noise and not (plain and _is_white(plain))):
-            plants = [plain.model.plant] if plain else []
-            plants += [first] * (bool(self.controlled) or not plain)
+            others_found: Sequence[Any] = []
             with suppress(*FAILURES):
-                plants += others()
+                others_found = others()
+            # The free-run fit may have gone astray, so it is never the only start.
+            plants = [plain.model.plant] if plain else []
+            plants += [first] * bool(self.controlled or not (plain and others_found))
+            plants += others_found
             best = self._with_disturbance(plants, plain)
         if best is None:
             raise self._failure or DivergenceError("No model runs on the training data.")
