@@ -192,6 +192,11 @@ def test_correlated_inputs_do_not_swap_their_paths(seed):
     assert log.step_error(pid.ProcessModel(**log.process_model).fit(log.data)) < 0.03
 
 
+def test_a_dead_time_that_only_a_larger_model_finds_is_passed_down():
+    log = plant_log("stable-loop", 2000)
+    assert log.step_error(pid.identify(log.data, workers=1)) < 0.05
+
+
 def test_a_spare_pole_does_not_make_an_open_loop_plant_unstable():
     assert pid.identify(plant_log("clean", 101).data, workers=1).linearize().is_stable
 

@@ -37,7 +37,8 @@ class Structure(ABC, Generic[M]):
 
     Optional, each described in ``ParametricModel``: ``is_linear``, ``penalised``, ``least_ridge``,
     ``state_scale``, ``linear_part()``, ``restarted()``, ``starting_states()``,
-    ``corrected_step()``, ``for_horizon()``, ``own_constraints()`` and ``finished()``. A nonlinear
+    ``corrected_step()``, ``for_horizon()``, ``own_constraints()``, ``in_usual_form()`` and
+    ``finished()``. Disturbance models, the robust loss and draws need nothing more. A nonlinear
     model passes its step, or the ``continued_part()`` of it, through its ``continuations``.
 
     **Horizons.** Where ``has_hidden_state`` is true, as it is for a model without finite memory,

@@ -8,7 +8,7 @@ ranked by their likelihood on the same rows. The errors of the best then tell wh
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
 from typing import Any, NamedTuple, cast
 
@@ -25,6 +25,7 @@ from priorid.pem.disturbance import findings
 from priorid.pem.disturbance.choice import FAILURES, Selection
 from priorid.pem.disturbance.estimator import Estimate
 from priorid.pem.hidden import StateSpace
+from priorid.pem.hidden.estimation import trace
 from priorid.pem.options import Options
 from priorid.pem.parametric import ParametricModel
 from priorid.pem.physical import CurvedModel, ProcessModel, TransferFunction
@@ -35,7 +36,7 @@ from priorid.validation.comparing import answer_alike, cross_validated_error, le
 
 TASK = "Surveying the log"
 _ORDERS = ((1, 0), (2, 0), (2, 1), (3, 0), (3, 1), (3, 2), (4, 1), (4, 3))
-_MOST_PATHS, _FEW_PATHS = 8, 3
+_MOST_PATHS, _FEW_PATHS, _MOST_REDUCTIONS = 8, 3, 4
 _SURVEYED_VALUES, _FEWEST_ROWS = 3_000, 40
 _FEW_MOVES = 0.1  # The share of the rows in which an input moves.
 _LONG_DEAD_TIME, _DRIFT_ROWS = 30, 100  # Shorter experiments cannot show drift.
@@ -127,9 +128,12 @@ class Survey:
         """Rank all candidates under the pilot's disturbance model, and again under the winner's."""
         for _ in range(2):
             method, self._swept = self._method, False
+            structures = []
             for structure in self._structures():
                 progress.report(TASK, len(self.ranked), 2 * len(_ORDERS))
                 self._try(structure)
+                structures.append(structure)
+            self._try_reductions(structures)
             self._try_curves()
             self._choose_method()
             if (self._method.noise, self._method.is_robust) == (method.noise, method.is_robust):
@@ -146,7 +150,8 @@ class Survey:
         for each in [self.ranked[0], *others]:
             with suppress(*FAILURES):
                 plant = each.estimate.model.plant
-                found = self._selection.best(plant, lambda: [plant, *each.starts[-1:]])  # noqa: B023
+                starts = partial(list, [plant, *each.starts[-1:]])
+                found = self._selection.best(plant, starts, each.estimate)
                 chosen.append(each._replace(estimate=found))
         if chosen:
             best = min(chosen, key=Ranked.score)
@@ -210,7 +215,7 @@ class Survey:
         must win clearly. Under feedback it must also not be the controller's inverse.
         """
         if not (self.controlled or self.has_drift):
-            return not error >= self.held_out_error
+            return not min(error, 1.0) >= self.held_out_error
         if error >= _CLEARLY * min(1.0, self.held_out_error):
             return False
         agrees = error < _RUNS_WELL and answer_alike(other, self._draft)
@@ -280,15 +285,33 @@ class Survey:
                 self._starts[structure] = [structure.start(*given), *structure.other_starts(*given)]
         return self._starts[structure]
 
-    def _try(self, structure: Structure[Any]) -> None:
-        with suppress(*FAILURES):
+    def _try(self, structure: Structure[Any], run: Data | None = None) -> None:
+        """Fit from the structure's own starts, or from the one that it finds on ``run``."""
+        with suppress(*FAILURES), np.errstate(all="ignore"), progress.listening(None):
             plants = self._first_models(structure)
+            tried = plants if run is None else [structure.start(run, self._channels)]
+            fits = [self._selection.like(self._method, plant) for plant in tried]
             zeros = getattr(structure, "zeros", 0) + getattr(structure, "zero", 0)
-            surcharge = _ZERO * zeros * self._paths + _INTEGRATOR * isinstance(
-                structure, ProcessModel
-            )
-            if found := self._add(str(structure), plants, surcharge):
+            own = _ZERO * zeros * self._paths + _INTEGRATOR * isinstance(structure, ProcessModel)
+            if found := self._add(str(structure), fits, plants[:2], own):
                 self._starts[structure] = [*plants[:2], found.model.plant]
+
+    def _try_reductions(self, structures: Sequence[Structure[Any]]) -> None:
+        """A model that missed the dead time starts again, from a run of the one that fits best."""
+        fullest = min(self.ranked, key=lambda each: each.estimate.deviance).estimate
+        plant, scores = fullest.model.plant, {e.description: e.estimate for e in self.ranked}
+        lost = [
+            structure
+            for structure in structures
+            if (own := scores.get(str(structure)))
+            and own.deviance > fullest.deviance + _NEAR
+            and own.model.plant.dead_time != plant.dead_time
+        ]
+        if lost and self._has_paths and np.abs(fullest.plant_poles).max() < 1 + 1 / len(self.data):
+            with suppress(*FAILURES), progress.listening(None):
+                run = _run_of(plant, min(len(self.data), _SURVEYED_VALUES))
+                for structure in lost[:_MOST_REDUCTIONS]:
+                    self._try(structure, run)
 
     def _try_curves(self) -> None:
         """One step cannot tell a curve from a lag, nor two levels of an input from a line."""
@@ -304,7 +327,8 @@ class Survey:
                 curved[label], plant = (each, knots), cast(DelayedModel, each.estimate.model.plant)
                 model = CurvedModel.about(plant, *knots)
                 own = each.surcharge - self._selection.doubt(each.estimate)
-                self._add(label, [model], own + _BEND * (model.theta.size - plant.theta.size))
+                found = self._selection.like(each.estimate, model, is_near=True)
+                self._add(label, [found], (), own + _BEND * (model.theta.size - plant.theta.size))
 
         for each, knots in product(linear[: 2 if self._paths == 1 else 1], [(1, 0), (0, 1)]):
             add(each, knots)
@@ -317,20 +341,43 @@ class Survey:
                 add(curved.get(self.ranked[0].description, leader)[0], knots)
 
     def _add(
-        self, description: str, plants: Sequence[ParametricModel], surcharge: float
+        self,
+        description: str,
+        fits: Sequence[Estimate | None],
+        starts: Sequence[ParametricModel],
+        surcharge: float,
     ) -> Estimate | None:
-        fits = [self._selection.like(self._method, plant) for plant in plants]
-        if tried := [
-            Ranked(description, found, plants[:2], surcharge + self._selection.doubt(found))
-            for found in fits
-            if found
-        ]:
-            best = min(tried, key=Ranked.score)
-            # Until a round has a result, an interruption finds those of the round before.
-            self.ranked = sorted([*self.ranked * self._swept, best], key=Ranked.score)
-            self._swept, self._best = True, self.ranked[0].estimate
-            return best.estimate
-        return None
+        """Rank the best of a candidate's ``fits``, and of any that it had."""
+        doubt = self._selection.doubt
+        tried = [Ranked(description, f, starts, surcharge + doubt(f)) for f in fits if f]
+        if not tried:
+            return None
+        # Until a round has a result, an interruption finds those of the round before.
+        ranked = self.ranked * self._swept
+        best = min([*tried, *(e for e in ranked if e.description == description)], key=Ranked.score)
+        others = [each for each in ranked if each.description != description]
+        self.ranked = sorted([*others, best], key=Ranked.score)
+        self._swept, self._best = True, self.ranked[0].estimate
+        return best.estimate
+
+
+def _run_of(plant: ParametricModel, rows: int) -> Data:
+    """A noiseless run under steps of many lengths."""
+    rng, u = np.random.default_rng(0), plant.channels.u
+    shape = len(plant.inputs)
+    steps = [np.repeat(rng.normal(size=(rows // n + 1, shape)), n, 0)[:rows] for n in (3, 12, 48)]
+    inputs, core = u.mean + u.std * np.sum(steps, axis=0) / 2, plant.undelayed
+    blank = Data(
+        inputs,
+        np.zeros((rows, len(plant.outputs))),
+        plant.dt,
+        inputs=plant.inputs,
+        outputs=plant.outputs,
+    )
+    state = np.zeros(core.state_size)
+    return blank.with_outputs(
+        trace(core.dynamics().step, state, plant.aligned(blank).u, len(plant.outputs))[0]
+    )
 
 
 def _time_constant(found: Estimate) -> float:

@@ -78,8 +78,13 @@ class Selection:
         self._failure: Exception | None = None
 
     @np.errstate(all="ignore")  # Candidates may run wild, and then merely lose.
-    def best(self, first: ParametricModel, others: Callable[[], Sequence[Any]]) -> Estimate:
-        """The estimate with the least BIC, among those that can be trusted."""
+    def best(
+        self,
+        first: ParametricModel,
+        others: Callable[[], Sequence[Any]],
+        known: Estimate | None = None,
+    ) -> Estimate:
+        """The estimate with the least BIC that can be trusted. A ``known`` one takes part too."""
         noise = self._options.noise
         if is_near := self._options.is_noise_own and first.has_hidden_state and not self._priors:
             self._estimator = Estimator(self._estimator.data, (), None, self._longest, is_near)
@@ -92,7 +97,7 @@ class Selection:
             plants = [plain.model.plant] if plain else []
             plants += [first] * bool(self.controlled or not (plain and others_found))
             plants += others_found
-            best = self._with_disturbance(plants, plain)
+            best = self._with_disturbance(plants, plain, known)
         if best is None:
             raise self._failure or DivergenceError("No model runs on the training data.")
         # A disturbance model hides an opening that the free run shows, if that has the dead time.
@@ -116,19 +121,29 @@ class Selection:
         return self._with_loss(self._with_start(found), is_too_simple=False)
 
     @np.errstate(all="ignore")
-    def like(self, other: Estimate, plant: ParametricModel) -> Estimate | None:
-        """A fit of ``plant`` with the ``other`` estimate's kind of disturbance model and loss."""
+    def like(
+        self, other: Estimate, plant: ParametricModel, *, is_near: bool = False
+    ) -> Estimate | None:
+        """A fit of ``plant`` with the ``other`` estimate's kind of disturbance model and loss.
+
+        If ``plant`` ``is_near`` the other's, with the same states, it starts where that ended.
+        """
         estimator, start = self._estimator, self._options.start
         with suppress(*FAILURES):
-            model = model_of(plant, "simulation")
-            if other.noise:
+            model = (
+                Disturbed.of(plant, other.model.acting)
+                if is_near
+                else model_of(plant, "simulation")
+            )
+            if other.noise and not is_near:
                 model = estimator.first_model(plant, other.noise, start)
-            found = self._fit(model, start, None)
-            if not other.is_robust:
+            found = other if is_near else self._fit(model, start, None)
+            if not (is_near or other.is_robust):
                 return found
-            knee, weights = knee_for(found.residuals), self._weights
+            knee = knee_for(found.residuals) if other.is_robust else None
+            model, weights = model if is_near else found.model, self._weights
             return estimator.fit(
-                found.model, start, self._steps, knee, relative_weights=weights, near=found
+                model, start, self._steps, knee, relative_weights=weights, near=found
             )
         return None
 
@@ -176,7 +191,9 @@ class Selection:
         self._weights = found.relative_weights
         return found
 
-    def _with_disturbance(self, plants: list[Any], plain: Estimate | None) -> Estimate | None:
+    def _with_disturbance(
+        self, plants: list[Any], plain: Estimate | None, known: Estimate | None
+    ) -> Estimate | None:
         places, given = plants[0].disturbance_places, self._options.noise
         if isinstance(given, Noise):
             if given.at not in (None, *places):
@@ -202,7 +219,9 @@ class Selection:
         if "input" in places:  # Given long, it would use a spare state for a load that wanders.
             steps = 4 if found.model.plant.hidden_states.size > 1 else _SELECTION_STEPS
             tried += [self._tried(plant, Noise(at="input"), found, steps) for plant in plants]
-        best = self._least(tried)
+        best = self._least(
+            [*tried, known if known and known.noise and not known.is_robust else None]
+        )
         while best and best.noise and best.noise.at == at and best.noise.nd < 2:
             larger = replace(best.noise, nd=best.noise.nd + 1, nc=2)
             tried = [
