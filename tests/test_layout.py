@@ -18,6 +18,8 @@ FLOORS = [
     {"model", "systems"},
     {"validation"},
     {"pem"},
+    {"families"},
+    {"selection"},
     {"dwo"},
     {"control", "search"},
     {"report"},

@@ -8,10 +8,10 @@ from scipy.signal import lfilter
 from support.plants import COLOURED, WANDERING, gain_of, lag
 
 import priorid as pid
+from priorid.families.physical.curved import CurvedModel
 from priorid.pem.disturbance.disturbed import Disturbed
 from priorid.pem.disturbance.estimator import Estimator
 from priorid.pem.disturbance.noise import Disturbance
-from priorid.pem.physical import CurvedModel
 
 
 def two_by_two():

@@ -7,7 +7,7 @@ import pytest
 from support.pem import coupled_plant, tank
 
 import priorid as pid
-from priorid.pem.physical.curved import CurvedModel
+from priorid.families.physical.curved import CurvedModel
 
 
 def drains(x, u, p):

@@ -13,6 +13,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import priorid as pid
+import priorid.families
 from priorid.cli.export import export
 from priorid.control.export import to_c, to_casadi
 from priorid.pem import ParametricModel
@@ -102,7 +103,7 @@ def test_casadi_gives_the_step_and_its_jacobian(case):
 
 
 def test_every_parametric_model_class_is_exported_by_these_tests(every_model):
-    for module in pkgutil.walk_packages(pid.pem.__path__, "priorid.pem."):
+    for module in pkgutil.walk_packages(priorid.families.__path__, "priorid.families."):
         importlib.import_module(module.name)
 
     def descendants(cls):

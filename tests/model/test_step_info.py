@@ -10,9 +10,9 @@ from scipy.signal import lfilter
 from support.pem import coupled_plant, tank
 
 import priorid as pid
+from priorid.families.narx.arx import ArxModel
 from priorid.model import bands
 from priorid.model.plausible import Plausible, ends
-from priorid.pem.structures.arx import ArxModel
 
 NORMAL = np.sort(np.random.default_rng(0).normal(size=199))
 LOW, HIGH = NORMAL[4], NORMAL[-5]

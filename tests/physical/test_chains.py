@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import lfilter
 
 import priorid as pid
-from priorid.pem.physical.chains.divisions import Roots
-from priorid.pem.physical.chains.linear import Transfer
+from priorid.families.chains.divisions import Roots
+from priorid.families.chains.linear import Transfer
 
 NOISE = 0.01
 RESONANT, LAG = ([0, 0.2, 0.1], [1, -1.2, 0.5]), ([0.3], [1, -0.7])

@@ -15,8 +15,8 @@ from scipy.special import erf
 
 import priorid as pid
 from priorid.data import Channels
-from priorid.pem.physical.grey.graph import Op
-from priorid.pem.physical.grey.structure import IntegrationWarning
+from priorid.families.grey.graph import Op
+from priorid.families.grey.structure import IntegrationWarning
 
 casadi = pytest.importorskip("casadi")
 

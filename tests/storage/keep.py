@@ -12,8 +12,8 @@ import numpy as np
 
 import priorid as pid
 from priorid.dwo.blend import Blend
+from priorid.families.physical.curved import CurvedModel
 from priorid.pem import fitting
-from priorid.pem.physical import CurvedModel
 
 SAVED = Path(__file__).parent / "saved"
 FUNCTIONS = {

@@ -11,10 +11,10 @@ from priorid.control.settings import PerChannel, per_channel, weights
 from priorid.data import Channels, Scaling
 from priorid.data.dataset import SAMPLE_TIME_TOLERANCE
 from priorid.errors import SettingError
+from priorid.families.state_space.layout import Layout
+from priorid.families.state_space.model import StateSpaceModel
 from priorid.model import Model
 from priorid.model.continuous import System
-from priorid.pem.hidden import StateSpaceModel
-from priorid.pem.hidden.layout import Layout
 from priorid.pem.kalman import steady_gain
 
 _SETTLING_SAMPLES, _GROWING_SAMPLES = 2_000, 20

@@ -14,19 +14,9 @@ from priorid.pem.priors.shape import Convex, Monotone
 from priorid.pem.priors.smooth import Smooth, SmoothImpulse, SmoothRegimes
 from priorid.pem.priors.stable import Stable
 from priorid.pem.priors.steady_state import SteadyState
-from priorid.pem.ranking import Ranking, rank
 from priorid.pem.structure import Structure
-from priorid.pem.structures.arx import ARMAX, ARX, FIR
-from priorid.pem.structures.basis import BasisNARX
-from priorid.pem.structures.local_linear import LocalLinear
-from priorid.pem.structures.neural import NeuralNARX
-from priorid.pem.structures.polynomial import PolynomialNARX
 
 __all__ = [
-    "ARMAX",
-    "ARX",
-    "FIR",
-    "BasisNARX",
     "Bounds",
     "Convex",
     "Criteria",
@@ -35,16 +25,12 @@ __all__ = [
     "FrequencyResponse",
     "Inequality",
     "LinearConstraint",
-    "LocalLinear",
     "Monotone",
     "NearModel",
     "NearValues",
-    "NeuralNARX",
     "Noise",
     "ParametricModel",
-    "PolynomialNARX",
     "Prior",
-    "Ranking",
     "Ridge",
     "Sign",
     "Smooth",
@@ -55,5 +41,4 @@ __all__ = [
     "SteadyState",
     "StoppedShortWarning",
     "Structure",
-    "rank",
 ]

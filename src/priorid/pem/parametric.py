@@ -136,6 +136,11 @@ class ParametricModel(Model):
         """The least weight that FPECR may give ``Ridge``, in units of FPECR / N."""
         return 0.0
 
+    @property
+    def has_linear_dynamics(self) -> bool:
+        """Whether the poles are the same at every operating point."""
+        return self.is_linear
+
     def linear_part(self) -> Transition | None:
         """A, if the next state is A state + B u + a bounded function. ``Stable`` acts on it."""
         return None

@@ -9,14 +9,16 @@ from matplotlib.figure import Figure
 
 from priorid.data import Data
 from priorid.dwo.model import DwoModel
+from priorid.families import ARX
+from priorid.families.narx.arx import ArxModel
 from priorid.model import Average, Run
-from priorid.pem import ARX, ParametricModel, rank
-from priorid.pem.structures.arx import ArxModel
+from priorid.pem import ParametricModel
 from priorid.report import plot
 from priorid.report.plot.selection import draw_scores
 from priorid.report.plot.signals import draw_replays
 from priorid.report.replay import TRAINING, Assessment, Replay
 from priorid.search.result import IdentifiedModel
+from priorid.selection.ranking import rank
 from priorid.validation.excerpts import excerpt
 
 T = TypeVar("T")

@@ -11,8 +11,9 @@ from priorid import progress
 from priorid.checks import whole_number
 from priorid.dwo import DWO
 from priorid.errors import SettingError
+from priorid.families import ARX, NeuralNARX
 from priorid.model import Run
-from priorid.pem import ARX, NeuralNARX, Ridge, Stable
+from priorid.pem import Ridge, Stable
 from priorid.storage import replacing
 from priorid.summary import Summary, Table
 from priorid.systems import Example, example_1, example_2, example_3

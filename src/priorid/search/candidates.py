@@ -12,13 +12,22 @@ from priorid.data.dynamics import Moments
 from priorid.dwo import DWO
 from priorid.dwo.tuning.lags import LagSpace
 from priorid.errors import DataError, SettingError
-from priorid.pem import ARX, LocalLinear, NeuralNARX, PolynomialNARX, Structure
-from priorid.pem.hidden import NonlinearStateSpace, StateSpace
-from priorid.pem.hidden.network import ACTIVATIONS, Activation
+from priorid.families import (
+    ARX,
+    HammersteinWiener,
+    LocalLinear,
+    NeuralNARX,
+    NonlinearStateSpace,
+    PolynomialNARX,
+    ProcessModel,
+    StateSpace,
+    WienerHammerstein,
+)
+from priorid.families.state_space.network import ACTIVATIONS, Activation
+from priorid.pem import Structure
 from priorid.pem.losses.base import Horizon
-from priorid.pem.physical import HammersteinWiener, ProcessModel, WienerHammerstein
+from priorid.pem.narx.base import NarxStructure
 from priorid.pem.priors.base import call_text
-from priorid.pem.structures.narx import NarxStructure
 
 T = TypeVar("T")
 Path = tuple[Horizon, ...]

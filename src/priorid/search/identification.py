@@ -12,8 +12,6 @@ from priorid.data import Channels, Data
 from priorid.errors import PrioridError
 from priorid.pem.disturbance.choice import FAILURES
 from priorid.pem.priors.base import Prior, as_priors
-from priorid.pem.survey import TASK as SURVEYING
-from priorid.pem.survey import Survey
 from priorid.search import work
 from priorid.search.arena import Arena, is_sparse
 from priorid.search.assembly import Assembly
@@ -23,6 +21,8 @@ from priorid.search.rounds import TASK, Search
 from priorid.search.surveying import surveyed_model
 from priorid.search.trials import OutOfTime, quietly
 from priorid.search.workers import working
+from priorid.selection.survey import TASK as SURVEYING
+from priorid.selection.survey import Survey
 from priorid.validation.excerpts import excerpt
 
 _REFIT_ROWS = 200_000  # At an effort of one.

@@ -9,8 +9,7 @@ from functools import partial
 import numpy as np
 
 from priorid import progress
-from priorid.pem import ARX
-from priorid.pem.hidden import StateSpace
+from priorid.families import ARX, StateSpace
 from priorid.search import candidates, workers
 from priorid.search.arena import EXACT, Arena
 from priorid.search.candidates import Candidate, Space

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from priorid.pem.survey import Survey
 from priorid.search.result import SIMPLEST, Entry, IdentifiedModel
+from priorid.selection.survey import Survey
 
 _NOTE = (
     "The log has feedback, drift, a long dead time or few moves, so candidates were ranked by the "

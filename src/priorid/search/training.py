@@ -11,12 +11,18 @@ from priorid.data import Data
 from priorid.dwo import DWO
 from priorid.dwo.tuning import search as tuning
 from priorid.errors import SettingError
+from priorid.families import (
+    ARX,
+    HammersteinWiener,
+    NonlinearStateSpace,
+    ProcessModel,
+    StateSpace,
+    WienerHammerstein,
+)
+from priorid.families.state_space.starting import widened
 from priorid.model import Model
-from priorid.pem import ARX, ParametricModel, Stable, fitting
+from priorid.pem import ParametricModel, Stable, fitting
 from priorid.pem.annealing import anneal
-from priorid.pem.hidden import NonlinearStateSpace, StateSpace
-from priorid.pem.hidden.starting import widened
-from priorid.pem.physical import HammersteinWiener, ProcessModel, WienerHammerstein
 from priorid.search import work
 from priorid.search.arena import Arena
 from priorid.search.candidates import Candidate, Path, with_more_units

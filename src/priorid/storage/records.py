@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from priorid.errors import ModelFileError
 from priorid.storage.schema import require_types
 
-# The only modules that a file can make us import. A kind is "<module>.<name>".
-_MODULES = ("data", "model", "pem", "pem.hidden", "pem.physical", "dwo", "search")
+# The only modules that a file can make us import, by the first word of a kind.
+_MODULES = {"data": "data", "model": "model", "pem": "families", "dwo": "dwo", "search": "search"}
 _KINDS: dict[str, type["Storable"]] = {}
 T = TypeVar("T")
 
@@ -152,7 +152,7 @@ def decode(
 
 
 def _class_of(kind: str, version: int) -> type[Storable]:
-    if kind not in _KINDS and (module := kind.rpartition(".")[0]) in _MODULES:
+    if kind not in _KINDS and (module := _MODULES.get(kind.partition(".")[0])):
         importlib.import_module(f"priorid.{module}")
     if kind not in _KINDS or version > _KINDS[kind].version:
         raise ModelFileError(

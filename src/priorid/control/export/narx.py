@@ -9,13 +9,13 @@ import numpy as np
 from priorid.control.export.continuation import continued_map
 from priorid.control.export.vectors import Expression, casadi, joined, picked, times
 from priorid.errors import SettingError
-from priorid.pem.physical.grey.expressions import as_expression
-from priorid.pem.physical.grey.tracing import Equations
-from priorid.pem.structures.basis import BasisModel, Regressors
-from priorid.pem.structures.local_linear import LocalLinearModel
-from priorid.pem.structures.narx import NarxModel
-from priorid.pem.structures.neural import NeuralModel
-from priorid.pem.structures.polynomial import PolynomialModel
+from priorid.families.grey.expressions import as_expression
+from priorid.families.grey.tracing import Equations
+from priorid.families.narx.basis import BasisModel, Regressors
+from priorid.families.narx.local_linear import LocalLinearModel
+from priorid.families.narx.neural import NeuralModel
+from priorid.families.narx.polynomial import PolynomialModel
+from priorid.pem.narx.base import NarxModel
 
 _CHECKED_POINTS = 20
 

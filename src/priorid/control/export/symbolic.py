@@ -11,17 +11,17 @@ from priorid.control.export.continuation import continued_step
 from priorid.control.export.narx import prediction
 from priorid.control.export.vectors import Expression, casadi, joined, picked, times
 from priorid.errors import SettingError
+from priorid.families.grey.expressions import as_expression
+from priorid.families.grey.model import GreyBoxModel
+from priorid.families.physical.base import PhysicalModel
+from priorid.families.physical.delayed import DelayedModel
+from priorid.families.physical.stages import Affine, Continued, Hinges, Stage
+from priorid.families.state_space.model import StateSpaceModel
+from priorid.families.state_space.network import Layer
 from priorid.model import Model
 from priorid.model.average import Average
 from priorid.pem.disturbance.disturbed import Disturbed
-from priorid.pem.hidden import StateSpaceModel
-from priorid.pem.hidden.network import Layer
-from priorid.pem.physical.base import PhysicalModel
-from priorid.pem.physical.delayed import DelayedModel
-from priorid.pem.physical.grey.expressions import as_expression
-from priorid.pem.physical.grey.model import GreyBoxModel
-from priorid.pem.physical.stages import Affine, Continued, Hinges, Stage
-from priorid.pem.structures.narx import NarxModel
+from priorid.pem.narx.base import NarxModel
 
 
 def step_function(model: Model, name: str) -> Any:

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from priorid.arrays import Matrix
-from priorid.pem.physical.grey.expressions import Expression as Expression
-from priorid.pem.physical.grey.expressions import casadi as casadi
+from priorid.families.grey.expressions import Expression as Expression
+from priorid.families.grey.expressions import casadi as casadi
 
 
 def joined(*parts: Expression) -> Expression:

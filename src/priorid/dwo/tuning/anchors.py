@@ -18,10 +18,11 @@ from priorid.dwo.blend import Blend
 from priorid.dwo.tuning.lags import LagSpace
 from priorid.dwo.tuning.trials import Judge, Trial
 from priorid.errors import PrioridError, SettingError
+from priorid.families import ARX, NeuralNARX, PolynomialNARX
+from priorid.families.narx.arx import ArxModel
 from priorid.model import LaggedModel
-from priorid.pem import ARX, NeuralNARX, PolynomialNARX, Stable
-from priorid.pem.structures.arx import ArxModel
-from priorid.pem.structures.narx import NarxModel, NarxStructure
+from priorid.pem import Stable
+from priorid.pem.narx.base import NarxModel, NarxStructure
 from priorid.validation.excerpts import excerpt
 
 _ITERATIONS = 20

@@ -21,7 +21,7 @@ from priorid.dwo.tuning.surveyed import about_surveyed
 from priorid.dwo.tuning.trials import Judge, Trial
 from priorid.errors import DataError, SettingError
 from priorid.model import LaggedModel
-from priorid.pem.survey import Survey
+from priorid.selection.survey import Survey
 from priorid.storage import Deferred
 from priorid.validation import calibrate, calibrated
 

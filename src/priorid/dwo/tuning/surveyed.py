@@ -10,9 +10,9 @@ from priorid.dwo.choices import Choices
 from priorid.dwo.function_class import FunctionClass
 from priorid.dwo.model import DwoModel, residual_rows
 from priorid.dwo.tuning.learning import LEAST_SIGMA
+from priorid.families.narx.equivalent import equivalent_arx
 from priorid.pem.disturbance.choice import FAILURES
-from priorid.pem.structures.equivalent import equivalent_arx
-from priorid.pem.survey import Survey
+from priorid.selection.survey import Survey
 
 
 def about_surveyed(survey: Survey) -> DwoModel | None:

@@ -35,10 +35,9 @@ from priorid.pem.disturbance.noise import Noise
 from priorid.pem.disturbance.opening import unknown_rows, without_first_outputs
 from priorid.pem.options import Options, StartOption
 from priorid.pem.parametric import ParametricModel
-from priorid.pem.physical import CurvedModel
-from priorid.pem.physical.starting import lively_part
 from priorid.pem.priors.base import Prior
 from priorid.pem.sandwich import expected_excess
+from priorid.pem.starts import lively_part
 
 _SELECTION_VALUES, _SELECTION_STEPS = 10_000, 25
 # Times the excess of the free-run loss that chance would give, as that fit itself estimates it.
@@ -262,8 +261,7 @@ class Selection:
 
     def doubt(self, found: Estimate) -> float:
         """What to add to a score: an unstable plant can hardly be logged without a controller."""
-        is_linear = found.model.is_linear or isinstance(found.model.plant, CurvedModel)
-        if self.controlled or not is_linear:
+        if self.controlled or not found.model.plant.has_linear_dynamics:
             return 0.0
         growth = (np.abs(found.plant_poles).max(initial=0.0) - 1) * self._longest
         return _UNSTABLE * bool(growth > _SLIGHT_GROWTH)

@@ -21,8 +21,8 @@ from priorid.pem.losses.base import (
 from priorid.pem.quadratic import Metric, Quadratic
 
 if TYPE_CHECKING:
+    from priorid.pem.narx.base import NarxModel
     from priorid.pem.parametric import ParametricModel
-    from priorid.pem.structures.narx import NarxModel
 
 
 def blocks(rows: Regression, width: int) -> Iterator[tuple[Matrix, Matrix]]:

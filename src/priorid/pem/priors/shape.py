@@ -16,12 +16,12 @@ from priorid.model.levels import Levels, as_levels, channel
 from priorid.model.steady import RestFinder
 from priorid.pem.continuation import Continuation
 from priorid.pem.losses.one_step import predictions
+from priorid.pem.narx.base import NarxModel
 from priorid.pem.parametric import ParametricModel
 from priorid.pem.priors.base import Constraint, M, Prior, Range, as_range, check_switches
 from priorid.pem.priors.gain import Path
 from priorid.pem.priors.operating_point import OperatingPoint
 from priorid.pem.qp import Rows
-from priorid.pem.structures.narx import NarxModel
 
 _LINES = 20
 MAX_POINTS = 1_000

@@ -8,11 +8,10 @@ from priorid.arrays import Matrix
 from priorid.checks import probability
 from priorid.data import Data
 from priorid.pem.losses.one_step import predictions
+from priorid.pem.narx.base import NarxModel
 from priorid.pem.parametric import ParametricModel
 from priorid.pem.priors.base import Penalty, WeightedPrior
 from priorid.pem.quadratic import Quadratic
-from priorid.pem.structures.local_linear import LocalLinearModel
-from priorid.pem.structures.narx import NarxModel
 
 _POINTS = 1_000
 _ROUNDING = 1e-10
@@ -63,10 +62,8 @@ class SmoothRegimes(WeightedPrior):
     """Penalise the squared differences between the scaled local models of neighbouring regimes."""
 
     def bind(self, model: ParametricModel, data: Data) -> Penalty:
-        if not isinstance(model, LocalLinearModel):
+        if not isinstance(model, NarxModel) or (differences := model.regime_differences()) is None:
             self.refuse(model, "the operating regimes of LocalLinear")
-        local = model.local_models()
-        differences = np.array([local[a] - local[b] for a, b in model.neighbours()])
         per_output = np.kron(differences, np.eye(1 + model.lags.size))
         matrix = np.kron(np.eye(len(model.outputs)), per_output)
         return Penalty.on_theta(str(self), self.weight, matrix)

@@ -8,11 +8,11 @@ from priorid.data import Data
 from priorid.errors import SettingError
 from priorid.model.levels import Levels, as_levels
 from priorid.pem.losses.one_step import predictions
+from priorid.pem.narx.base import NarxModel
 from priorid.pem.parametric import ParametricModel
 from priorid.pem.priors.base import Constraint, Measurement, Penalty
 from priorid.pem.priors.operating_point import OperatingPoint
 from priorid.pem.qp import Rows
-from priorid.pem.structures.narx import NarxModel
 
 
 @dataclass(frozen=True)

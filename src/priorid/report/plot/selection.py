@@ -17,7 +17,7 @@ from priorid.report.plot.canvas import GUIDE, MEASURED, Target, legend, panels, 
 
 if TYPE_CHECKING:
     from priorid.pem import ParametricModel
-    from priorid.pem.ranking import Ranking
+    from priorid.selection.ranking import Ranking
 
 _DECADES = 3
 _REFIT_ITERATIONS = 10

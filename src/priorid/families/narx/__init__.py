@@ -1,0 +1,1 @@
+"""The NARX families, one to a file."""

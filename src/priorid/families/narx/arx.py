@@ -1,0 +1,123 @@
+"""Linear models: ARX, FIR and ARMAX."""
+
+from dataclasses import KW_ONLY, dataclass
+
+import numpy as np
+
+from priorid import progress
+from priorid.data import Channels, Data, Orders
+from priorid.errors import SettingError
+from priorid.pem.disturbance.noise import Noise
+from priorid.pem.narx.base import NarxModel, NarxStructure, every_feature
+from priorid.pem.priors.base import check_switches
+from priorid.validation.excerpts import excerpt
+
+_LONG_ORDER, _ROWS_PER_LAG, _STARTING_ROWS = 40, 10, 10_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ArxModel(NarxModel, kind="pem.arx"):
+    """y(t) is a linear function of phi(t), plus a constant."""
+
+    @property
+    def title(self) -> str:
+        return "ARX" if any(self.lags.na) else "FIR"
+
+    @property
+    def is_linear(self) -> bool:
+        return True
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ArmaxModel(ArxModel, kind="pem.armax"):
+    """An ARX plant, whose ``disturbance`` is a moving average in its equation."""
+
+    @property
+    def title(self) -> str:
+        return "ARMAX"
+
+
+@dataclass(frozen=True)
+class ARX(NarxStructure[ArxModel]):
+    """y(t) = a_1 y(t-1) + .. + a_na y(t-na) + b_1 u(t-nk) + .. + b_nb u(t-nk-nb+1) + constant.
+
+    With several outputs, each depends on the past of all. ``constant=False`` makes the model
+    pass through the origin.
+    """
+
+    _: KW_ONLY
+    constant: bool = True
+
+    def __post_init__(self) -> None:
+        check_switches(self, "constant")
+
+    def start(self, data: Data, channels: Channels) -> ArxModel:
+        lags = self.lags(channels)
+        selected = every_feature(channels, lags, constant=self.constant)
+        return ArxModel(channels, lags, selected, self.constant, theta=np.zeros(selected.sum()))
+
+
+@dataclass(frozen=True)
+class FIR(ARX):
+    """y(t) = b_1 u(t-nk) + .. + b_nb u(t-nk-nb+1) + constant: an ARX model with na = 0."""
+
+    na: Orders = 0
+    nb: Orders = 20
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not np.array_equal(self.na, 0):  # type: ignore[arg-type]
+            raise SettingError(
+                f"na is {self.na!r}, but an FIR model has no past outputs. Write FIR(nb=..., "
+                "nk=...), or use ARX."
+            )
+
+
+@dataclass(frozen=True)
+class _ArmaxOrders:
+    """As the last base of a dataclass, this puts nc before nk."""
+
+    na: Orders
+    nb: Orders | None = None
+    nc: int = 1
+
+
+@dataclass(frozen=True)
+class ARMAX(ARX, _ArmaxOrders):
+    """An :class:`ARX` model whose equation has the error e(t) + c_1 e(t-1) + .. + c_nc e(t-nc).
+
+    The noise shares the plant's poles, so the plant may be integrating or unstable, and under
+    feedback. ``model.disturbance.C`` has the coefficients of each output.
+
+    References
+    ----------
+    L. Ljung, System Identification: Theory for the User, 2nd ed., 1999, section 4.2.
+    """
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.default_noise()
+
+    def default_noise(self) -> Noise:
+        return Noise(self.nc, 0, at="equation")
+
+    def start(self, data: Data, channels: Channels) -> ArmaxModel:
+        return ArmaxModel(**super().start(data, channels).stored_fields())
+
+    def other_starts(self, data: Data, channels: Channels) -> list[ArxModel]:
+        """By Hannan and Rissanen (1982): the errors of a long ARX model stand in for e."""
+        data, model = excerpt(data, _STARTING_ROWS), self.start(data, channels)
+        lags, outputs = model.lags, len(channels.outputs)
+        more = min(_LONG_ORDER, len(data) // (_ROWS_PER_LAG * len(lags.depths)))
+        with progress.listening(None):
+            long = ARX(max(lags.na) + more, max(lags.nb, default=0) + more, lags.nk).fit(data)
+            parts = [part for part in data.experiments if len(part) > long.default_init]
+            u = [np.hstack([part.u, part.y - long.predict(part).y]) for part in parts]
+            taken = max(map(len, channels.inputs + channels.outputs))
+            inputs = channels.inputs + tuple("e" * taken + str(j) for j in range(outputs))
+            extended = Data(u, [part.y for part in parts], inputs=inputs, outputs=data.outputs)
+            nb, nk = lags.nb + (self.nc,) * outputs, lags.nk + (1,) * outputs
+            found = ARX(lags.na, nb, nk, constant=self.constant).fit(extended).parameters
+        names, matrix, offset = model.parameter_map()
+        values = np.array([found[name] for name in names])
+        return [model.with_theta(np.linalg.solve(matrix, values - offset))]

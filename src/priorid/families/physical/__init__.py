@@ -1,0 +1,1 @@
+"""What chains, process models, transfer functions and grey boxes share."""

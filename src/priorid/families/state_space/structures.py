@@ -1,0 +1,151 @@
+"""The state-space structures that users fit."""
+
+from contextlib import suppress
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+
+from priorid.checks import whole_number
+from priorid.data import Channels, Data, Lags, Orders
+from priorid.errors import PrioridError
+from priorid.families.state_space.layout import Layout
+from priorid.families.state_space.model import StateSpaceModel
+from priorid.families.state_space.network import Activation
+from priorid.families.state_space.starting import has_free_run, started
+from priorid.pem.disturbance.noise import Noise
+from priorid.pem.losses.base import Horizon
+from priorid.pem.options import Options
+from priorid.pem.priors.base import Prior
+from priorid.pem.priors.ridge import Ridge
+from priorid.pem.priors.stable import Stable
+from priorid.pem.structure import Structure
+
+_CLEARLY_WORSE, _BY_CHANCE = 2.0, 12.0
+_SETTLED = 5.0  # Time constants within the record.
+_SPARE = 0.15  # Of the step response within the record.
+
+
+@dataclass(frozen=True)
+class StateSpace(Structure[StateSpaceModel]):
+    """x(t+1) = A x + B u + K e and y = C x + D u + e, with offsets and ``order`` states.
+
+    ``nk`` is the delay of each input, and 0 gives it a direct term D. The fit starts from a
+    subspace estimate, and the data chooses its disturbance model; K is fitted afterwards. With
+    ``horizon=1``, the default for a time series, it minimises the one-step error over K as well.
+    A mode that is unstable or slower than the record stays only if the data needs it.
+    """
+
+    order: int
+    nk: Orders = 1
+
+    default_horizon: ClassVar[Horizon] = "simulation"
+
+    def __post_init__(self) -> None:
+        Layout(self.order, 1, ())
+
+    def layout(self, channels: Channels) -> Layout:
+        """The sizes of the model for these channels."""
+        return Layout(self.order, len(channels.outputs), Lags.of(channels, 1, 1, self.nk).nk)
+
+    def start(
+        self, data: Data, channels: Channels, horizon: Horizon = "simulation"
+    ) -> StateSpaceModel:
+        return started(self._blank(channels).for_horizon(horizon), data)
+
+    def other_starts(self, data: Data, channels: Channels) -> list[StateSpaceModel]:
+        """The subspace estimate that predicts best, which may be unstable."""
+        return [self.start(data, channels, 1).for_horizon("simulation")]
+
+    def estimated(self, data: Data, priors: tuple[Prior, ...], options: Options) -> StateSpaceModel:
+        from priorid.pem.disturbance.fits import estimated
+
+        if not options.is_horizon_given and not isinstance(options.noise, Noise):
+            is_open = options.noise == "auto" and bool(data.inputs)
+            if not (is_open or has_free_run(self._blank(Channels.of(data)), data)):
+                options = replace(options, horizon=1, noise=None)
+
+        def start(data: Data, channels: Channels) -> StateSpaceModel:
+            return self._blank(channels).for_horizon(options.horizon).restarted(data)
+
+        model = estimated(start, self.other_starts, data, priors, options)
+        if model.is_linear and options.horizon == "simulation":
+            radius, excess = _tamer(model, max(map(len, data.experiments)))
+            with suppress(PrioridError):
+                if radius < abs(model.poles[0]):
+                    held = (*priors, Stable(radius))
+                    warm = replace(model.bare(), disturbance=None, report=None)
+                    tame = estimated(
+                        lambda *_: warm, lambda *_: [warm], data, held, options.as_in(model)
+                    )
+                    if tame.criteria.fpecr < excess * model.criteria.fpecr:
+                        return options.credited(tame, model)
+        return model
+
+    def _blank(self, channels: Channels) -> StateSpaceModel:
+        layout = self.layout(channels)
+        order, outputs = layout.order, layout.outputs
+        return StateSpaceModel(
+            channels,
+            layout,
+            rates=np.ones(order),
+            gain=np.zeros((order, outputs)),
+            typical_states=np.zeros((1, order)),
+            noise=np.ones(outputs),
+            seed=0,
+            theta=np.zeros(layout.size),
+        )
+
+
+def _tamer(model: StateSpaceModel, rows: int) -> tuple[float, float]:
+    """A radius to try holding the poles within, and the factor by which FPECR may then grow.
+
+    A spare state fits noise best with a mode that grows or creeps. It hardly shows within the
+    record, and yet it ruins longer runs and the gain.
+    """
+    a, b, c, *_ = model.matrices()
+    poles, right = np.linalg.eig(a)
+    radius, chance = float(np.exp(-_SETTLED / rows)), 1 + _BY_CHANCE / model.criteria.rows
+    if np.abs(poles).max() > 1 and not model.disturbance:
+        chance = _CLEARLY_WORSE
+    if np.abs(poles).max() > radius:
+        with np.errstate(all="ignore"):
+            sums = np.abs((1 - poles.astype(complex) ** rows) / (1 - poles))
+            seen = np.linalg.norm(c @ right / model.channels.y.std[:, None], axis=0)
+            driven = np.linalg.norm(np.linalg.pinv(right) @ b * model.channels.u.std, axis=1)
+            shares = sums * seen * driven
+            if shares[np.abs(poles) > radius].sum() < _SPARE * shares.sum():
+                return radius, chance
+    return (np.inf if model.disturbance else 1.0), chance
+
+
+@dataclass(frozen=True)
+class NonlinearStateSpace(StateSpace):
+    """A :class:`StateSpace` with a layer of ``units`` in x(t+1), and of ``output_units`` in y.
+
+    ``"tanh"`` units level off, as friction and saturation do. ``"softabs"`` units,
+    sqrt(1 + a^2) - 1, go on in straight lines, and suit products, kinks and rectifiers. ``seed``
+    gives the units' first weights. ``Ridge()`` is added unless the priors have one.
+    """
+
+    _: KW_ONLY
+    units: int = 8
+    output_units: int = 2
+    activation: Activation = "tanh"
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        Layout(self.order, 1, (), self.units, self.output_units, self.activation)
+        whole_number("seed", self.seed)
+
+    def layout(self, channels: Channels) -> Layout:
+        linear = super().layout(channels)
+        return replace(
+            linear, units=self.units, output_units=self.output_units, activation=self.activation
+        )
+
+    def completed(self, priors: tuple[Prior, ...]) -> tuple[Prior, ...]:
+        return priors if any(isinstance(prior, Ridge) for prior in priors) else (*priors, Ridge())
+
+    def _blank(self, channels: Channels) -> StateSpaceModel:
+        return replace(super()._blank(channels), seed=self.seed)

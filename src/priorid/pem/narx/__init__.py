@@ -1,0 +1,1 @@
+"""What all NARX models share."""

@@ -1,1 +1,0 @@
-"""The families of parametric models, one to a file."""
