@@ -10,7 +10,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import priorid as pid
-from priorid.search.workers import results
+from priorid.selection.workers import results
 from priorid.systems import REACTOR
 
 

@@ -15,12 +15,13 @@ from priorid.errors import ConvergenceError, PrioridError
 from priorid.model import Model
 from priorid.model.average import Average
 from priorid.pem import Convex, ParametricModel, fitting
-from priorid.search import ranking, work, workers
+from priorid.search import ranking, work
 from priorid.search.arena import Arena
 from priorid.search.ranking import Ranked, Standings
 from priorid.search.result import SIMPLEST, Entry, IdentifiedModel
 from priorid.search.training import refit_stages
 from priorid.search.trials import Trial, refit
+from priorid.selection import workers
 from priorid.storage import Deferred
 from priorid.validation import Fold, calibrate, held_out_residuals
 

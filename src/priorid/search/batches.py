@@ -10,7 +10,7 @@ from priorid.arrays import Matrix
 from priorid.checks import whole_number
 from priorid.data import Data
 from priorid.model import Model, Run
-from priorid.search.workers import results, working
+from priorid.selection.workers import results, working
 
 _JOBS, _LEAST_ROWS = 64, 2_000  # The model travels with every job.
 

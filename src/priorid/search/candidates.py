@@ -9,8 +9,8 @@ import numpy as np
 
 from priorid.data import Data, Lags, Orders
 from priorid.data.dynamics import Moments
+from priorid.data.lag_space import LagSpace
 from priorid.dwo import DWO
-from priorid.dwo.tuning.lags import LagSpace
 from priorid.errors import DataError, SettingError
 from priorid.families import (
     ARX,

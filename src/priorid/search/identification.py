@@ -20,9 +20,9 @@ from priorid.search.result import IdentifiedModel
 from priorid.search.rounds import TASK, Search
 from priorid.search.surveying import surveyed_model
 from priorid.search.trials import OutOfTime, quietly
-from priorid.search.workers import working
 from priorid.selection.survey import TASK as SURVEYING
 from priorid.selection.survey import Survey
+from priorid.selection.workers import working
 from priorid.validation.excerpts import excerpt
 
 _REFIT_ROWS = 200_000  # At an effort of one.

@@ -10,11 +10,12 @@ import numpy as np
 
 from priorid import progress
 from priorid.families import ARX, StateSpace
-from priorid.search import candidates, workers
+from priorid.search import candidates
 from priorid.search.arena import EXACT, Arena
 from priorid.search.candidates import Candidate, Space
 from priorid.search.ranking import Standings, held_out_error
 from priorid.search.trials import Job, Trial, try_candidate
+from priorid.selection import workers
 
 TASK = "Trying models"
 _ROUND = 6  # Jobs, at an effort of one or less.

@@ -14,8 +14,8 @@ import numpy as np
 
 from priorid import progress
 from priorid.data import Data, Lags
+from priorid.data.lag_space import LagSpace
 from priorid.dwo.blend import Blend
-from priorid.dwo.tuning.lags import LagSpace
 from priorid.dwo.tuning.trials import Judge, Trial
 from priorid.errors import PrioridError, SettingError
 from priorid.families import ARX, NeuralNARX, PolynomialNARX

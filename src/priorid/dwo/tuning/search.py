@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from priorid.data import Channels, Data
+from priorid.data.lag_space import LagSpace
 from priorid.dwo.choices import Choices
 from priorid.dwo.model import DwoModel
 from priorid.dwo.tuning.anchors import best_anchors, given_anchor, linear_anchor
 from priorid.dwo.tuning.corrections import Corrector
-from priorid.dwo.tuning.lags import LagSpace
 from priorid.dwo.tuning.surveyed import about_surveyed
 from priorid.dwo.tuning.trials import Judge, Trial
 from priorid.errors import DataError, SettingError

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from priorid.data import Data, Lags, Orders
+from priorid.data.dataset import Data
 from priorid.data.dynamics import Moments
+from priorid.data.lags import Lags, Orders
 from priorid.errors import DataError, SettingError
 
 _ORDERS = (1, 2, 3, 4, 6, 8, 10, 14, 20, 30, 50)
