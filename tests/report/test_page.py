@@ -40,20 +40,30 @@ def test_the_page_is_complete_self_contained_and_keeps_names_as_text(plant, tmp_
     assert list(page.pictures) == [
         '"><b>: free run of 200 samples',
         "training: free run of 200 samples",
-        '"><b>: one-step errors',
-        "The weight of a penalty",
         "Step response",
         "Frequency response",
         "Poles",
         "Static response",
+        '"><b>: one-step errors',
         "training",
         '"><b>',
+        "The weight of a penalty",
     ]
     assert page.text.index("settling time") < page.text.index("Scores")
+    assert page.text.index("Static response") < page.text.index("<script>(t-1)")
     assert "95% band" in page.pictures["Step response"]
     assert "<script>" in page.pictures["Static response"]
     for expected in "<script>(t-1)", "StaticGain(1.5) (1 indep", f"{model.score(test).fit[0]:.5g}":
         assert expected in page.text
+
+
+def test_the_members_of_an_average_come_last(plant, tmp_path):
+    data = plant(noise=0.1)
+    average = pid.Average.of([pid.ARX(n, n).fit(data) for n in (1, 2)], [0.3, 0.7])
+    write_report(tmp_path / "fit.html", average, data)
+    text = Page(tmp_path / "fit.html").text
+    places = [text.rindex(part) for part in ("Step response", "Model", "weight 0.7", "weight 0.3")]
+    assert places == sorted(places)
 
 
 def test_a_long_run_gets_a_close_up_of_its_largest_error(plant, tmp_path):

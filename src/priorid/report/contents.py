@@ -62,7 +62,7 @@ def _validation(assessment: Assessment) -> Iterator[Plot]:
             )
     for name, data in _most_telling(assessment):
         yield Plot(
-            "Validation",
+            "Residuals",
             f"{name}: one-step errors",
             "A perfect model leaves 99% of the lags in the grey band. Correlation with an input "
             "is dynamics that the model misses, or at lags below 0 a sign of feedback. "

@@ -49,9 +49,9 @@ def summary(content: Summary) -> str:
     return content._repr_html_() if str(content) else ""
 
 
-def folding(title: str, html: str, is_open: bool) -> str:
+def folding(title: str, html: str) -> str:
     """``html`` under a title that folds it away."""
-    return f"<details{' open' * is_open}><summary>{_text(title)}</summary>{html}</details>"
+    return f"<details><summary>{_text(title)}</summary>{html}</details>"
 
 
 def figure(title: str, caption: str, draw: Callable[..., object]) -> str:

@@ -1,4 +1,4 @@
-"""One self-contained HTML page on a model: how well it does, what it is, and how it behaves."""
+"""One self-contained HTML page on a model: what was found, how it behaves, and last what it is."""
 
 import os
 from collections.abc import Mapping
@@ -25,7 +25,7 @@ def write_report(
     init: int | None = None,
     force: bool = False,
 ) -> None:
-    """Write one HTML page with the model's scores, equation, constraints and plots.
+    """Write one HTML page with the model's findings, scores, responses, and then its internals.
 
     ``training`` is the data that it was fitted to, and ``test`` one or several named logs that it
     was not. Without any, the page shows the model alone. ``init`` is as in ``simulate``.
@@ -47,14 +47,16 @@ def write_page(path: str | os.PathLike[str], assessment: Assessment) -> None:
     sections = {
         "Findings": markup.summary(Summary("", opening=described.opening)),
         "Validation": markup.summary(scores),
-        "Model": markup.summary(replace(described, title="", opening=None)) + _members(model),
-        "Choices": "",
         "Responses": "",
+        "Residuals": "",
         "Data": "",
+        "Choices": "",
+        "Model": markup.summary(replace(described, title="", opening=None)),
     }
     for section, title, caption, draw in progress.track("Drawing the report", plots_of(assessment)):
         with progress.listening(None):
             sections[section] += markup.figure(title, caption, draw)
+    sections["Members"] = _members(model)
     inputs = f" from {', '.join(model.inputs)}" if model.inputs else ""
     title = f"{described.title}: {', '.join(model.outputs)}{inputs}"
     with replacing(path) as file:
@@ -62,12 +64,12 @@ def write_page(path: str | os.PathLike[str], assessment: Assessment) -> None:
 
 
 def _members(model: Model) -> str:
-    """The summary of each model in an average. Only the heaviest is unfolded."""
+    """The summary of each model in an average. The heaviest comes first, and all are folded."""
     if not isinstance(model, Average):
         return ""
     parts: list[str] = []
     weights = model.weights.mean(axis=1)
     for weight, member in sorted(zip(weights, model.members, strict=True), key=lambda p: -p[0]):
         content = markup.summary(replace(member.summary(), title="", opening=None))
-        parts.append(markup.folding(f"{member.title}, weight {weight:.3g}", content, not parts))
+        parts.append(markup.folding(f"{member.title}, weight {weight:.3g}", content))
     return "".join(parts)
