@@ -10,15 +10,13 @@ from matplotlib.patches import Circle, Patch
 from matplotlib.ticker import MultipleLocator
 
 from priorid.arrays import Vector
-from priorid.checks import whole_number
 from priorid.data.signals import with_units
 from priorid.errors import ConvergenceError, SettingError
 from priorid.model import Model
 from priorid.model import bands as banded
-from priorid.model.levels import Levels, as_level
-from priorid.model.plausible import LEVEL, Band, Plausible
-from priorid.model.small_signal import ON_THE_CIRCLE, SmallSignal
-from priorid.model.step_info import SETTLED
+from priorid.model.levels import Levels
+from priorid.model.plausible import LEVEL, Band
+from priorid.report import curves
 from priorid.report.plot.canvas import (
     GUIDE,
     MEASURED,
@@ -32,9 +30,6 @@ from priorid.report.plot.canvas import (
     time_label,
 )
 
-_STEP_IN_STDS = 0.5
-_SHORTEST, _LONGEST = 15, 10_000
-_FREQUENCIES = 300
 _SHADE = 0.18
 _ROOM = 1.0  # How far a band may stretch the view, in heights of the curves, to each side.
 _POLE_VIEW = 2.0
@@ -57,26 +52,16 @@ def step(
     ``bands`` shades where 95% of the model's draws lie.
     """
     by_name, first = _with_inputs(models)
-    default = _STEP_IN_STDS * first.channels.u.std
-    sizes = as_level("size", {} if size is None else size, first.inputs, default)
-    if not sizes.all():
-        raise SettingError(f"size is {size!r}; expected steps that are not zero.")
+    sizes = curves.step_sizes(first, size)
     grid = panels(ax, len(first.outputs), len(first.inputs), sharex=True)
-    found, shading = _plausible(by_name, at, bands), _Shading()
-    duration = max(_duration(each) for each in found.values())
+    found, shading = curves.with_draws(by_name, at, bands), _Shading()
 
     entries: dict[str, Artist] = {}
     is_nonlinear = False
-    for number, (name, each) in enumerate(found.items()):
-        dt = each.model.dt or 1.0
-        length = round(duration / dt) if samples is None else whole_number("samples", samples, 2)
-        up = banded.step(each, np.abs(sizes), length)
-        down = up if each.model.is_linear else banded.step(each, -np.abs(sizes), length)
-        gaps, peaks = (np.fmax.reduce(np.abs(v)) for v in (up.value - down.value, up.value))
-        differs = gaps > 1e-3 * peaks
-        is_nonlinear |= differs.any()
+    for number, (name, each) in enumerate(curves.steps(found, sizes, samples).items()):
+        (times, up, down, differs), color = each, f"C{number}"
+        is_nonlinear |= bool(differs.any())
         for (j, i), axes in np.ndenumerate(grid):
-            times, color = np.arange(length, dtype=np.float64) * dt, f"C{number}"
             entries[name] = axes.plot(times, up.value[:, j, i], color=color)[0]
             shading.add(axes, times, Band(*(end[:, j, i] for end in up)), color)
             if differs[j, i]:
@@ -89,9 +74,7 @@ def step(
     for axes in grid.flat:
         axes.axhline(0, color=GUIDE, linewidth=0.8, zorder=1)
         axes.margins(x=0)
-    columns = [
-        f"a step of {abs(n):.3g} in {name}" for name, n in zip(first.inputs, sizes, strict=True)
-    ]
+    columns = [f"a step of {n:.3g} in {name}" for name, n in zip(first.inputs, sizes, strict=True)]
     rows = [f"{name} per unit of input" for name in first.outputs]
     label_grid(grid, rows, columns, "samples after" if first.dt is None else "time after")
     shading.make_room()
@@ -108,16 +91,10 @@ def frequency(
     """
     by_name, first = _with_inputs(models)
     grid = panels(ax, 2 * len(first.outputs), len(first.inputs), height=1.7, sharex=True)
-    found, shading = _plausible(by_name, at, bands), _Shading()
-    lowest = min(_lowest_angle(each.system) / (each.model.dt or 1.0) for each in found.values())
+    found, shading = curves.with_draws(by_name, at, bands), _Shading()
     entries: dict[str, Artist] = {}
-    for number, (name, each) in enumerate(found.items()):
-        dt, color = each.model.dt or 1.0, f"C{number}"
-        # The grid alone could miss a sharp resonance. The Nyquist frequency itself is often a zero.
-        even = np.geomspace(lowest, 0.99 * np.pi / dt, _FREQUENCIES)
-        damped = each.system.poles[np.abs(np.abs(each.system.poles) - 1) > ON_THE_CIRCLE**2]
-        w = np.union1d(even, np.clip(np.angle(damped) / dt, even[0], even[-1]))
-        gain, phase = banded.frequency(each, w * dt)
+    for number, (name, (w, gain, phase)) in enumerate(curves.bodes(found).items()):
+        color = f"C{number}"
         for j, i in np.ndindex(gain.value.shape[1:]):
             shown = gain.value[:, j, i] > 0
             for axes, part in zip(grid[2 * j : 2 * j + 2, i], (gain, phase), strict=True):
@@ -144,7 +121,7 @@ def poles(
     grid = panels(ax, 1, height=3.0)
     axes, reach, key = grid[0, 0], 1.0, dict[str, Artist]()
     entries: dict[str, Artist] = {}
-    found = _plausible(named_models(models), at, bands)
+    found = curves.with_draws(named_models(models), at, bands)
     for number, (name, each) in enumerate(found.items()):
         (own, drawn), color = banded.poles(each), f"C{number}"
         style = {"color": color, "markersize": 9, "markeredgewidth": 1.8, "zorder": 3}
@@ -170,21 +147,21 @@ def static(
     where 95% of the model's draws lie.
     """
     by_name, first = _with_inputs(models)
-    curves = {
+    swept = {
         name: [model.static_curve(at, input=input) for input in model.inputs]
         for name, model in by_name.items()
     }
-    rests = {name: not all(np.isnan(c.y).all() for c in own) for name, own in curves.items()}
+    rests = {name: not all(np.isnan(c.y).all() for c in own) for name, own in swept.items()}
     if not any(rests.values()):
         raise ConvergenceError(
             "There is no steady state under these inputs: the model drifts or oscillates, as an "
             "integrating plant does."
         )
     grid = panels(ax, len(first.outputs), len(first.inputs), sharex="col", sharey="row")
-    found, shading = _plausible(by_name, at, bands), _Shading()
+    found, shading = curves.with_draws(by_name, at, bands), _Shading()
     entries: dict[str, Artist] = {}
     extras: dict[str, Artist] = {}
-    for number, (name, own) in enumerate(curves.items()):
+    for number, (name, own) in enumerate(swept.items()):
         label, color = name if rests[name] else f"{name}: no steady state", f"C{number}"
         spreads = [banded.static(found[name], curve) for curve in own]
         for (j, i), axes in np.ndenumerate(grid):
@@ -237,41 +214,6 @@ def _with_inputs(models: Several[Model]) -> tuple[dict[str, Model], Model]:
     if not first.inputs:
         raise SettingError("The model has no inputs, so it has no response to show.")
     return by_name, first
-
-
-def _plausible(models: dict[str, Model], at: Levels | None, bands: bool) -> dict[str, Plausible]:
-    def level(model: Model) -> Vector:
-        return as_level("at", {} if at is None else at, model.inputs, model.channels.u.mean)
-
-    return {name: Plausible(model, level(model), drawn=bands) for name, model in models.items()}
-
-
-def _duration(plausible: Plausible) -> float:
-    """How long shows the linear response settle, or shows clearly that it does not."""
-    channels, samples, moving = plausible.model.channels, float(_SHORTEST), []
-    for outputs, part in plausible.system.parts:
-        rates = np.abs(np.log(np.maximum(np.abs(part.poles), 0.1)))
-        if part.radius > 1 - ON_THE_CIRCLE:  # The lags beside an integrator, or sevenfold growth.
-            lag = 1 / rates[rates > ON_THE_CIRCLE].min(initial=1.0)
-            span = 2 / np.log(part.radius) if part.radius > 1 + ON_THE_CIRCLE else 4 * lag
-            samples = max(samples, span + 1.3 * part.taps[:, 1].max(initial=0))
-            continue
-        times, values = part.steps(part.lifetime())
-        # Judged in standard deviations, so that a weak path cannot set the scale for all.
-        values = values * channels.u.std / channels.y.std[outputs, None]
-        moving.append((times[:, None, None] + part.delays + 1, np.abs(values - values[-1]), values))
-    peak = max((np.abs(values).max() for *_, values in moving), default=0.0)
-    for times, left, values in moving:
-        is_open = (left > SETTLED * peak) | (np.abs(values) > SETTLED * peak) & (times == times[0])
-        samples = max(samples, 1.3 * np.max(times * is_open))
-    return min(samples, _LONGEST) * (channels.dt or 1.0)
-
-
-def _lowest_angle(system: SmallSignal) -> float:
-    """A decade below the slowest pole that is no integrator, and at least two below Nyquist."""
-    corners = np.abs(np.log(system.poles[system.poles != 0]))
-    slowest = corners[corners > ON_THE_CIRCLE].min(initial=1.0)
-    return min(slowest / 10, 0.3 / max(system.taps[:, 1].max(initial=0), 10))
 
 
 def _bode_scales(gain: Axes, phase: Axes) -> None:

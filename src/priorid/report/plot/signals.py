@@ -32,6 +32,7 @@ from priorid.report.plot.canvas import (
 )
 from priorid.report.plot.traces import Band, Trace
 from priorid.report.replay import Replay
+from priorid.report.thinning import Timeline
 
 _MOST_JOINS_MARKED = 100
 
@@ -132,17 +133,8 @@ def _make_room(axes: Axes, bands: list[tuple[Vector, Vector]]) -> None:
     axes.autoscale_view()
 
 
-class _Timeline:
-    """The experiments of some data, end to end on one axis, with a break at each join."""
-
-    def __init__(self, data: Data) -> None:
-        self._dt = data.dt
-        self._joins = np.cumsum([len(part) for part in data.experiments])[:-1]
-        samples = np.insert(np.arange(float(len(data))), self._joins, self._joins - 0.5)
-        self.times = samples * (data.dt or 1.0)
-
-    def broken(self, values: Vector) -> Vector:
-        return np.insert(values, self._joins, np.nan) if len(self._joins) else values
+class _Timeline(Timeline):
+    """A timeline that draws itself."""
 
     def trace(self, axes: Axes, values: Vector, color: str, width: float = 0.9) -> Trace:
         return Trace(axes, self.times, self.broken(values), color=color, linewidth=width)
@@ -151,7 +143,7 @@ class _Timeline:
         for axes, name in zip(column, names, strict=True):
             axes.set_ylabel(plain(name, 16))
             axes.set_xlim(0, self.times[-1] or 1)
-            for join in self._joins if len(self._joins) <= _MOST_JOINS_MARKED else ():
-                axes.axvline((join - 0.5) * (self._dt or 1.0), color=GUIDE, linestyle="--", lw=1)
-        parts = f", {len(self._joins) + 1:,} experiments end to end" if len(self._joins) else ""
-        column[-1].set_xlabel(time_label(self._dt) + parts)
+            for join in self.joins if len(self.joins) <= _MOST_JOINS_MARKED else ():
+                axes.axvline((join - 0.5) * (self.dt or 1.0), color=GUIDE, linestyle="--", lw=1)
+        parts = f", {len(self.joins) + 1:,} experiments end to end" if len(self.joins) else ""
+        column[-1].set_xlabel(time_label(self.dt) + parts)
