@@ -7,6 +7,7 @@ from .control.importing import from_control as from_control
 from .control.tuning import tune_pid as tune_pid
 from .data import Data as Data
 from .data.diagnosis import diagnose as diagnose
+from .data.marks import Marks as Marks
 from .data.reading import read as read
 from .dwo import DWO as DWO
 from .dwo.regressor import DWORegressor as DWORegressor
@@ -44,6 +45,7 @@ from .pem import Equality as Equality
 from .pem import Fixed as Fixed
 from .pem import FrequencyResponse as FrequencyResponse
 from .pem import Inequality as Inequality
+from .pem import Integrating as Integrating
 from .pem import LinearConstraint as LinearConstraint
 from .pem import Monotone as Monotone
 from .pem import NearModel as NearModel

@@ -7,6 +7,7 @@ from priorid.pem.parametric import ParametricModel
 from priorid.pem.priors.base import Prior
 from priorid.pem.priors.custom import Equality, Inequality
 from priorid.pem.priors.gain import FrequencyResponse, StaticGain
+from priorid.pem.priors.integrating import Integrating
 from priorid.pem.priors.named import Bounds, Fixed, LinearConstraint, NearValues, Sign
 from priorid.pem.priors.near_model import NearModel
 from priorid.pem.priors.ridge import Ridge
@@ -24,6 +25,7 @@ __all__ = [
     "Fixed",
     "FrequencyResponse",
     "Inequality",
+    "Integrating",
     "LinearConstraint",
     "Monotone",
     "NearModel",
