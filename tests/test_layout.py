@@ -13,7 +13,7 @@ PACKAGE = Path(priorid.__file__).parent
 FLOORS = [
     {"errors", "progress", "summary"},
     {"arrays", "checks", "products"},
-    {"compiled", "storage"},
+    {"compiled", "storage", "symbolic"},
     {"data"},
     {"model", "systems"},
     {"validation"},

@@ -135,7 +135,8 @@ def test_a_closed_pipe_ends_a_command_quietly(model):
 
 
 def test_help_imports_no_numerics():
-    assert not imported_by("fit", "--help") & {"numpy", "numba", "pandas", *HEAVY}
+    assert not imported_by("--help") & {"numpy", "numba", "pandas", *HEAVY}
+    assert not imported_by("fit", "--help") & {"pandas", *HEAVY}  # It lists the families' flags.
 
 
 def test_simulate_imports_nothing_heavy(model):

@@ -4,13 +4,13 @@ import ctypes
 import importlib
 import math
 import pkgutil
-import shutil
 import subprocess
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from support.c import STRICT, Compiled, needs_compiler
 
 import priorid as pid
 import priorid.families
@@ -19,47 +19,7 @@ from priorid.control.export import to_c, to_casadi
 from priorid.pem import ParametricModel
 
 casadi = pytest.importorskip("casadi")
-needs_compiler = pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")
-STRICT = ["cc", "-std=c99", "-pedantic", "-Wall", "-Werror", "-trigraphs"]
 INIT = 30
-
-
-class Compiled:
-    """The functions of exported C."""
-
-    def __init__(self, folder, model, name="plant", state=None, precision="double"):
-        source = to_c(model, name, state=state, precision=precision)
-        (folder / "model.c").write_text(source, encoding="ascii")
-        command = [
-            *STRICT,
-            "-Wdouble-promotion",
-            "-Wfloat-conversion",
-            "-shared",
-            "-fPIC",
-            "model.c",
-            "-o",
-            "model.so",
-            "-lm",
-        ]
-        subprocess.run(command, cwd=folder, check=True)
-        self.library, self.name = ctypes.CDLL(str(folder / "model.so")), name
-        self.state, self.y = (
-            np.empty(model.innovation_form().state_size, precision),
-            np.empty(len(model.outputs), precision),
-        )
-        self.call("reset")
-
-    def call(self, function, *arrays):
-        return self.library[f"{self.name}_{function}"](*(a.ctypes for a in (self.state, *arrays)))
-
-    def run(self, u, measured=None):
-        outputs = []
-        for t, row in enumerate(u):
-            assert self.call("step", row.astype(self.y.dtype), self.y) == 0
-            outputs.append(self.y.copy())
-            if measured is not None:
-                self.call("correct", self.y, measured[t].astype(self.y.dtype))
-        return np.array(outputs)
 
 
 def harder(data):

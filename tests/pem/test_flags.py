@@ -5,8 +5,9 @@ import pytest
 from support.pem import coupled_plant, tank
 
 import priorid as pid
-from priorid.cli.structures import PriorFlags, StructureFlags, StructureName, fit_structure
+from priorid.cli.structures import PriorFlags, declared_flags, fit_structure
 
+StructureFlags = declared_flags()
 NO_SETTINGS, NO_PRIORS = StructureFlags(), PriorFlags()
 
 
@@ -14,10 +15,8 @@ def fit(line, data):
     app = cyclopts.App()
 
     @app.default
-    def command(
-        model: StructureName, *, flags: StructureFlags = NO_SETTINGS, known: PriorFlags = NO_PRIORS
-    ):
-        return fit_structure(model, data, None, None, None, flags, known)
+    def command(model: str, *, flags: StructureFlags = NO_SETTINGS, known: PriorFlags = NO_PRIORS):
+        return fit_structure(model, data, {}, flags, known)
 
     function, arguments, _ = app.parse_args(shlex.split(line), exit_on_error=False)
     return function(*arguments.args, **arguments.kwargs)

@@ -1,6 +1,6 @@
 """The command line: arguments in, library calls, messages out.
 
-Commands import the library when they run, so that ``--help`` does not wait for it.
+Commands import the library when they run, so that ``priorid --help`` does not wait for it.
 """
 
 import io
@@ -16,7 +16,7 @@ from cyclopts import App, CycloptsError
 from priorid.cli.demo import demo
 from priorid.cli.describe import describe
 from priorid.cli.export import export
-from priorid.cli.fit import fit
+from priorid.cli.fit import add_family_flags, fit
 from priorid.cli.inspect import inspect
 from priorid.cli.simulate import simulate
 from priorid.cli.tune import tune
@@ -44,6 +44,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: _say(f"warning: {message}")
+            if "fit" in app.parse_commands(arguments)[0]:
+                add_family_flags()
             command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
             command(*bound.args, **bound.kwargs)
         sys.stdout.flush()

@@ -1,7 +1,8 @@
 """``priorid fit``."""
 
+from dataclasses import field
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
@@ -19,6 +20,7 @@ from priorid.cli.console import (
 from priorid.cli.describe import numbers_of
 from priorid.cli.models import ModelFlags
 from priorid.cli.reading import Reading
+from priorid.cli.structures import declared_flags, extended, named_families
 from priorid.errors import SettingError
 from priorid.products import MODEL, PAGE
 
@@ -85,6 +87,18 @@ def fit(
     written = {name: str(path) for name, path in [("saved as", out), ("report", report)] if path}
     summary = assessment.summary().extended(facts=written, notes=tuple(notes))
     show(summary, json, **numbers_of(fitted))
+
+
+def add_family_flags() -> None:
+    """Give :func:`fit` the names and flags that the families declare. This imports them."""
+    names: Any = ("auto", "dwo", *named_families())
+    settings = declared_flags()
+    flags = extended(
+        ModelFlags,
+        ("model", Literal[names], "auto"),
+        ("structure", settings, field(default_factory=settings)),
+    )
+    fit.__annotations__["model"] = flags | None
 
 
 def _logs(

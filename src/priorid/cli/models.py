@@ -9,7 +9,6 @@ from cyclopts import Parameter
 from priorid.cli.structures import (
     PriorFlags,
     StructureFlags,
-    StructureName,
     fit_structure,
     given,
     require_among,
@@ -100,7 +99,7 @@ class LagFlags:
     nb
         The number of samples of each input, or a list.
     nf
-        output-error, box-jenkins: the number of poles of each input, or a list.
+        The number of poles of each input, where each has its own, or a list.
     nk
         The delay of each input in samples, or a list.
     max_history
@@ -130,7 +129,7 @@ class ModelFlags:
         The kind of model. "auto" tries many, and averages the best.
     """
 
-    model: Literal["auto", "dwo", StructureName] = "auto"
+    model: str = "auto"
     search: SearchFlags = field(default_factory=SearchFlags)
     lags: LagFlags = field(default_factory=LagFlags)
     structure: StructureFlags = field(default_factory=StructureFlags)

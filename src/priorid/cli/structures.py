@@ -2,52 +2,18 @@
 
 import re
 from collections.abc import Container, Iterable
-from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from dataclasses import dataclass, fields, make_dataclass
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 from cyclopts import Parameter
 
-import priorid
 from priorid.errors import SettingError
 
 if TYPE_CHECKING:
     from priorid.data import Data, Orders
-    from priorid.pem import ParametricModel, Prior
+    from priorid.pem import ParametricModel, Prior, Structure
 
-StructureName = Literal[
-    "arx",
-    "fir",
-    "armax",
-    "output-error",
-    "box-jenkins",
-    "transfer-function",
-    "polynomial",
-    "local-linear",
-    "neural",
-    "state-space",
-    "nonlinear-state-space",
-    "hammerstein-wiener",
-    "wiener-hammerstein",
-    "process",
-]
-_LAGS, _RATIONAL, _STATES = {"na": 2, "nb": 2}, {"nb": 2, "nf": 2}, {"order": 2}
-# Each structure's public name, and the orders that it has no default for.
-_FAMILIES: dict[StructureName, tuple[str, dict[str, Any]]] = {
-    "arx": ("ARX", _LAGS),
-    "fir": ("FIR", {}),
-    "armax": ("ARMAX", _LAGS),
-    "output-error": ("OutputError", _RATIONAL),
-    "box-jenkins": ("BoxJenkins", _RATIONAL | {"nc": 1, "nd": 1}),
-    "transfer-function": ("TransferFunction", {"poles": 2}),
-    "polynomial": ("PolynomialNARX", _LAGS),
-    "local-linear": ("LocalLinear", _LAGS),
-    "neural": ("NeuralNARX", _LAGS),
-    "state-space": ("StateSpace", _STATES),
-    "nonlinear-state-space": ("NonlinearStateSpace", _STATES),
-    "hammerstein-wiener": ("HammersteinWiener", {}),
-    "wiener-hammerstein": ("WienerHammerstein", {}),
-    "process": ("ProcessModel", {}),
-}
+T = TypeVar("T")
 _FIT_ARGUMENTS = ("horizon", "max_iterations", "noise", "loss", "start")
 _Signed = Annotated[tuple[str, ...], Parameter(allow_leading_hyphen=True)]
 
@@ -55,7 +21,7 @@ _Signed = Annotated[tuple[str, ...], Parameter(allow_leading_hyphen=True)]
 @Parameter(name="*", group="Structure", negative=(), show_default=False)
 @dataclass(frozen=True, kw_only=True)
 class StructureFlags:
-    """The settings of a parametric structure.
+    """The settings of any parametric fit. Each family adds its own: see ``declared_flags``.
 
     Parameters
     ----------
@@ -74,44 +40,6 @@ class StructureFlags:
         Whether each log begins at rest, or from a state that is estimated. Default: "auto".
     max_iterations
         A bound on the optimiser's steps.
-    nc
-        armax, box-jenkins: the order of the noise's numerator C. Default: 1.
-    nd
-        box-jenkins: the order of the noise's denominator D. Default: 1.
-    degree
-        polynomial: the highest degree. Default: 2.
-    terms
-        polynomial: the number of terms. By default the data chooses it.
-    regimes
-        local-linear: the number of regimes along each scheduling variable. Default: 3.
-    schedule
-        local-linear: a regressor that tells the regime, such as "y(t-1)". May be repeated.
-    units
-        neural, nonlinear-state-space: the number of units. Default: 8.
-    order
-        The state-space models and chains: the number of states or poles. Default: 2, or 4 for
-        wiener-hammerstein.
-    input_bends
-        hammerstein-wiener: the bends in each input's curve. Default: 3.
-    output_bends
-        hammerstein-wiener: the bends in each output's curve. Default: 3.
-    bends
-        wiener-hammerstein: the bends in the curve. Default: 4.
-    poles
-        process: the number of time constants, from 0 to 3. Default: 1. transfer-function: the
-        number of poles. Default: 2.
-    zeros
-        transfer-function: the number of zeros. Default: 0.
-    zero
-        process: add a zero.
-    integrator
-        process: add an integrator.
-    resonant
-        process: make the first two poles a complex pair.
-    no_delay
-        process, transfer-function: leave out the dead time.
-    max_delay
-        process, transfer-function: the longest dead time to consider.
     seed
         The seed of the search and of random starting points. Default: 0.
     """
@@ -121,24 +49,6 @@ class StructureFlags:
     loss: Literal["auto", "squared", "robust"] | None = None
     start: Literal["auto", "steady", "free"] | None = None
     max_iterations: int | None = None
-    nc: int | None = None
-    nd: int | None = None
-    degree: int | None = None
-    terms: int | None = None
-    regimes: int | None = None
-    schedule: tuple[str, ...] | None = None
-    units: int | None = None
-    order: int | None = None
-    input_bends: int | None = None
-    output_bends: int | None = None
-    bends: int | None = None
-    poles: int | None = None
-    zeros: int | None = None
-    zero: bool = False
-    integrator: bool = False
-    resonant: bool = False
-    no_delay: bool = False
-    max_delay: float | None = None
     seed: int | None = None
 
 
@@ -169,8 +79,8 @@ class PriorFlags:
     ridge
         The weight of a penalty on large parameters, or "auto" to let FPECR choose it.
     smooth
-        The weight of a penalty on roughness, or "auto": of the impulse response for arx, fir and
-        armax, between regimes for local-linear, and else of the model's surface.
+        The weight of a penalty on roughness, or "auto": of a linear model's impulse response,
+        between local models, and else of the model's surface.
     """
 
     stable: bool = False
@@ -183,8 +93,8 @@ class PriorFlags:
     ridge: float | Literal["auto"] | None = None
     smooth: float | Literal["auto"] | None = None
 
-    def priors(self, data: "Data", model: str | None = None) -> list["Prior"]:
-        """The priors that the flags stand for. ``model`` decides what ``--smooth`` means."""
+    def priors(self, data: "Data", smoothness: Any = None) -> list["Prior"]:
+        """The priors that the flags stand for. ``smoothness`` is what ``--smooth`` means."""
         from priorid import pem
 
         priors: list[Prior] = [pem.Stable()] if self.stable else []
@@ -209,42 +119,69 @@ class PriorFlags:
         for name, value in (_assignment("--bound", text) for text in self.bound):
             priors.append(pem.Bounds({name: _range("--bound", value)}))
 
-        smooth = {
-            "arx": pem.SmoothImpulse,
-            "fir": pem.SmoothImpulse,
-            "armax": pem.SmoothImpulse,
-            "local-linear": pem.SmoothRegimes,
-        }
-        for penalty, weight in (
-            (pem.Ridge, self.ridge),
-            (smooth.get(model or "", pem.Smooth), self.smooth),
-        ):
+        for penalty, weight in (pem.Ridge, self.ridge), (smoothness or pem.Smooth, self.smooth):
             if weight is not None:
                 priors.append(penalty(None if weight == "auto" else weight))
         return priors
 
 
+def named_families() -> "dict[str, type[Structure[Any]]]":
+    """What ``--model`` can name: priorid's families, and any that the running program declares."""
+    from priorid.families import NAMED
+
+    return NAMED
+
+
+def declared_flags() -> type[StructureFlags]:
+    """``StructureFlags`` with a further field for each flag that a family declares."""
+    types: dict[str, Any] = {}
+    users: dict[str, dict[str, list[str]]] = {}
+    for model, family in named_families().items():
+        for flag in (flag for flag in family.flags if flag.help):
+            default = getattr(family, flag.field, None) if flag.default is None else flag.default
+            name = f"no_{flag.field}" if default is True else flag.field
+            is_shown = default is not None and flag.type is not bool
+            text = f"{flag.help} (default: {default})" if is_shown else flag.help
+            types[name] = types.get(name, flag.type) | flag.type
+            users.setdefault(name, {}).setdefault(text, []).append(model)
+
+    def as_field(name: str) -> tuple[str, Any, Any]:
+        text = " ".join(f"{', '.join(models)}: {text}." for text, models in users[name].items())
+        kind, unset = (bool, False) if types[name] is bool else (types[name] | None, None)
+        return name, Annotated[kind, Parameter(help=text)], unset
+
+    return extended(StructureFlags, *map(as_field, types))
+
+
+def extended(flags: type[T], *added: tuple[str, Any, Any]) -> type[T]:
+    """A group of flags with further or changed fields, each as (name, type, default)."""
+    group = make_dataclass(flags.__name__, added, bases=(flags,), frozen=True, kw_only=True)
+    group.__doc__, group.__module__ = flags.__doc__, flags.__module__  # Cyclopts reads both.
+    return group
+
+
 def fit_structure(
-    model: StructureName,
+    model: str,
     data: "Data",
     orders: dict[str, "Orders"],
     flags: StructureFlags,
     knowledge: PriorFlags,
 ) -> "ParametricModel":
     """Fit the structure that ``--model`` names. An order that is left out takes its default."""
-    name, defaults = _FAMILIES[model]
-    family = getattr(priorid, name)
-    settings = defaults | orders | given(flags)
+    family = named_families()[model]
+    defaults = {flag.field: flag.default for flag in family.flags if flag.default is not None}
+    settings: dict[str, Any] = defaults | orders | given(flags)
     fitting = {name: settings.pop(name) for name in _FIT_ARGUMENTS if name in settings}
     if flags.noise is not None:
         fitting["noise"] = _noise(flags.noise)
     known = {field.name for field in fields(family)}
-    if "delay" in known:
-        settings["delay"] = not settings.pop("no_delay", False)
+    for name in known:
+        if settings.pop(f"no_{name}", False):
+            settings[name] = False
     if "seed" not in known:  # Nothing in the fit is random, so every seed gives the same model.
         settings.pop("seed", None)
     require_among(model, settings, known)
-    return family(**settings).fit(data, knowledge.priors(data, model), **fitting)
+    return family(**settings).fit(data, knowledge.priors(data, family.smoothness), **fitting)
 
 
 def given(flags: Any) -> dict[str, Any]:

@@ -12,11 +12,13 @@ from priorid.families.physical.curved import CurvedModel
 from priorid.families.process.structure import ProcessModel
 from priorid.families.state_space.structures import NonlinearStateSpace, StateSpace
 from priorid.families.transfer.structures import BoxJenkins, OutputError, TransferFunction
+from priorid.pem.structure import NAMED
 
 __all__ = [
     "ARMAX",
     "ARX",
     "FIR",
+    "NAMED",
     "BasisNARX",
     "BoxJenkins",
     "CurvedModel",

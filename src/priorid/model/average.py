@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from priorid import symbolic
 from priorid.arrays import Indices, Matrix, Vector, require_shape
 from priorid.checks import whole_number
 from priorid.compiled import (
@@ -29,6 +30,7 @@ from priorid.model.base import Model
 from priorid.model.calibration import Calibration
 from priorid.model.machine import Dynamics
 from priorid.summary import Summary, Table
+from priorid.symbolic import Expression, is_finite, joined, picked
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -129,6 +131,29 @@ class Average(Model, kind="model.average"):
         values = np.empty(len(frames))
         fields = _Members(Handles.of(frames), np.array(ends), self.weights, self.tolerance, values)
         return Dynamics(_step.bind(fields), _correct.bind(fields))
+
+    def symbolic_step(self, x: Expression, u: Expression) -> tuple[Expression, Expression]:
+        results = [member.symbolic_step(own, u) for member, own, _ in self._symbolic_parts(x)]
+        y = [
+            _symbolic_mean([outputs[j] for _, outputs in results], self.weights[:, j], tolerance)
+            for j, tolerance in enumerate(self.tolerance)
+        ]
+        return joined(*(part for result in results for part in result)), joined(*y)
+
+    def symbolic_correction(self, x: Expression, y: Expression, measured: Expression) -> Expression:
+        parts = []
+        for member, state, own in self._symbolic_parts(x):
+            parts += [member.symbolic_correction(state, own, measured), own]
+        return joined(*parts)
+
+    def _symbolic_parts(self, x: Expression) -> list[tuple[Model, Expression, Expression]]:
+        """Each member with its state and its last outputs."""
+        parts, first = [], 0
+        for member in self.members:
+            end, last = first + member.state_size, first + member.state_size + len(self.outputs)
+            parts.append((member, picked(x, range(first, end)), picked(x, range(end, last))))
+            first = last
+        return parts
 
     def innovation_form(self) -> Model:
         forms = tuple(member.innovation_form() for member in self.members)
@@ -272,3 +297,25 @@ def _correct(frame: int, state: Vector, predicted: Vector, measured: Vector) -> 
         if status != OK:
             return status
     return OK
+
+
+def _symbolic_mean(values: list[Expression], weights: Vector, tolerance: float) -> Expression:
+    """The weighted mean, with each value held within ``tolerance`` of the weighted median."""
+    pairs = [(w, v) for w, v in zip(weights.tolist(), values, strict=True) if w > 0]
+    if np.isinf(tolerance):
+        return sum(weight * value for weight, value in pairs)
+    median, least = symbolic.SX(np.nan), symbolic.SX(np.inf)
+    for _, value in pairs:
+        below = sum(w * is_finite(other) * (other < value) for w, other in pairs)
+        above = sum(w * is_finite(other) * (value < other) for w, other in pairs)
+        heavier = symbolic.fmax(below, above)
+        better = symbolic.logic_and(is_finite(value), heavier < least)
+        median, least = (
+            symbolic.if_else(better, value, median),
+            symbolic.if_else(better, heavier, least),
+        )
+    total = median
+    for weight, value in pairs:
+        held = symbolic.fmin(symbolic.fmax(value - median, -tolerance), tolerance)
+        total = total + weight * symbolic.if_else(is_finite(value), held, 0)
+    return total

@@ -26,6 +26,7 @@ from priorid.model.steady import RestFinder
 from priorid.model.stepper import Stepper, as_sample
 from priorid.storage import Deferred, Storable, read_archive, write_archive
 from priorid.summary import Opening, Summary
+from priorid.symbolic import Expression
 
 if TYPE_CHECKING:
     from priorid.model.step_info import StepInfo
@@ -125,6 +126,20 @@ class Model(Storable, ABC):
         both. Otherwise it is this model itself.
         """
         return self
+
+    def symbolic_step(self, x: Expression, u: Expression) -> tuple[Expression, Expression]:
+        """The next state and y(t), as CasADi's expressions. Every export is built on this."""
+        raise SettingError(
+            f"A {self.title} model cannot be exported: it has no formula. Control with "
+            "priorid.MPC, which takes any model, or fit a parametric structure and export that."
+        )
+
+    def symbolic_correction(self, x: Expression, y: Expression, measured: Expression) -> Expression:
+        """The state ``x`` that a step gave along with ``y``, corrected. ``measured`` may be NaN."""
+        raise SettingError(
+            f"A {self.title} model cannot be exported with its observer: it has no formula for "
+            "the correction by a measurement. Use to_casadi, which needs the step alone."
+        )
 
     def plant_state(self, state: Vector) -> Vector:
         """This model's state, from that of its :meth:`innovation_form`."""

@@ -3,6 +3,7 @@
 from priorid.pem.criteria import Criteria
 from priorid.pem.disturbance.noise import Noise
 from priorid.pem.fitting import StoppedShortWarning
+from priorid.pem.narx.base import NarxModel, NarxStructure
 from priorid.pem.parametric import ParametricModel
 from priorid.pem.priors.base import Prior
 from priorid.pem.priors.custom import Equality, Inequality
@@ -15,7 +16,7 @@ from priorid.pem.priors.shape import Convex, Monotone
 from priorid.pem.priors.smooth import Smooth, SmoothImpulse, SmoothRegimes
 from priorid.pem.priors.stable import Stable
 from priorid.pem.priors.steady_state import SteadyState
-from priorid.pem.structure import Structure
+from priorid.pem.structure import Flag, Structure
 
 __all__ = [
     "Bounds",
@@ -23,11 +24,14 @@ __all__ = [
     "Criteria",
     "Equality",
     "Fixed",
+    "Flag",
     "FrequencyResponse",
     "Inequality",
     "Integrating",
     "LinearConstraint",
     "Monotone",
+    "NarxModel",
+    "NarxStructure",
     "NearModel",
     "NearValues",
     "Noise",

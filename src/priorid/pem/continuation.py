@@ -1,11 +1,12 @@
 """How a model goes on in a straight line beyond the levels at which its shape was enforced."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from priorid import symbolic
 from priorid.arrays import Indices, Matrix, Vector, require_shape
 from priorid.compiled import (
     Frame,
@@ -21,6 +22,7 @@ from priorid.compiled import (
 from priorid.errors import SettingError
 from priorid.model import Linearization
 from priorid.storage import Storable
+from priorid.symbolic import Expression, joined, picked, times
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +107,34 @@ def continued_map(function: Frame, lines: Sequence[Continuation]) -> Frame:
 def continued_step(function: Frame, lines: Sequence[Continuation]) -> Frame:
     """A step that goes on along each of ``lines``."""
     return _continued(_step, function, lines)
+
+
+def continued_symbolic_map(
+    function: Callable[[Expression], Expression], lines: Sequence[Continuation], z: Expression
+) -> Expression:
+    """``function`` at ``z``, going on along each of ``lines``."""
+    if not lines:
+        return function(z)
+    line, distance = lines[-1], z - lines[-1].point
+    excess = symbolic.fmax(symbolic.mmax(picked(distance * line.direction, line.drivers)), 0)
+    low, high = (excess * limit(line.direction, 0.0) for limit in (np.minimum, np.maximum))
+    d = symbolic.fmin(symbolic.fmax(distance, low), high)
+    return continued_symbolic_map(function, lines[:-1], z - d) + times(line.jacobian, d)
+
+
+def continued_symbolic_step(
+    step: Callable[[Expression, Expression], tuple[Expression, Expression]],
+    lines: Sequence[Continuation],
+    x: Expression,
+    u: Expression,
+) -> tuple[Expression, Expression]:
+    """The next state and the outputs of ``step``, going on along each of ``lines``."""
+
+    def parted(column: Expression) -> tuple[Expression, Expression]:
+        entries = column.elements()
+        return joined(*entries[: x.numel()]), joined(*entries[x.numel() :])
+
+    return parted(continued_symbolic_map(lambda z: joined(*step(*parted(z))), lines, joined(x, u)))
 
 
 def _continued(routine: Routine, function: Frame, lines: Sequence[Continuation]) -> Frame:

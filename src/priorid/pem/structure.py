@@ -3,13 +3,29 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Generic, Literal
+from typing import Any, ClassVar, Generic, Literal, NamedTuple
 
 from priorid.data import Channels, Data
 from priorid.data.dataset import require_data
 from priorid.pem.losses.base import Horizon
 from priorid.pem.options import LossOption, NoiseOption, Options, StartOption
-from priorid.pem.priors.base import M, Prior, as_priors, call_text
+from priorid.pem.priors.base import M, Prior, WeightedPrior, as_priors, call_text
+
+NAMED: dict[str, type["Structure[Any]"]] = {}
+"""The families that were declared with a ``name``, which is what ``--model`` takes."""
+
+
+class Flag(NamedTuple):
+    """A field of a structure that the command line can set, as ``--field``.
+
+    A ``bool`` is a switch, which is ``--no-field`` if the field is true by default. ``default``
+    is for a field that has none of its own. The lags na, nb, nf and nk need no ``help``.
+    """
+
+    field: str
+    help: str = ""
+    type: Any = int
+    default: Any = None
 
 
 @dataclass(frozen=True)
@@ -19,7 +35,8 @@ class Structure(ABC, Generic[M]):
     A new family is one file with two classes.
 
     **The structure** holds the user's settings and supplies :meth:`start`, which returns a model
-    with a first theta and with everything settled that the optimiser leaves alone.
+    with a first theta and with everything settled that the optimiser leaves alone. Declared as
+    ``class Mine(Structure, name="mine")`` it is also ``--model mine``, with its ``flags``.
 
     **The model** is a frozen, storable ``ParametricModel``. Beside what any ``Model`` supplies:
 
@@ -34,6 +51,9 @@ class Structure(ABC, Generic[M]):
     ``parameter_map()``, ``title``
         The parameters' names and values in the user's units, an affine function of theta. The
         priors on parameters, and the standard errors, are built on this alone.
+    ``symbolic_step()``, ``symbolic_correction()``
+        The same step and correction in the expressions of ``priorid.symbolic``. Every export is
+        built on these alone. A ``NarxModel`` needs only ``symbolic_features()``.
 
     Optional, each described in ``ParametricModel``: ``is_linear``, ``penalised``, ``least_ridge``,
     ``state_scale``, ``linear_part()``, ``restarted()``, ``starting_states()``,
@@ -49,6 +69,14 @@ class Structure(ABC, Generic[M]):
     """
 
     default_horizon: ClassVar[Horizon] = 1
+    flags: ClassVar[tuple[Flag, ...]] = ()
+    smoothness: ClassVar[type[WeightedPrior] | None] = None
+    """What ``--smooth`` penalises, if not the curvature of the model's surface."""
+
+    def __init_subclass__(cls, name: str | None = None) -> None:
+        super().__init_subclass__()
+        if name is not None:
+            NAMED[name] = cls
 
     @abstractmethod
     def start(self, data: Data, channels: Channels) -> M:

@@ -157,6 +157,6 @@ def _class_of(kind: str, version: int) -> type[Storable]:
     if kind not in _KINDS or version > _KINDS[kind].version:
         raise ModelFileError(
             f"The file holds {kind!r} version {version}, which this release does not know. "
-            "A newer priorid wrote it: upgrade."
+            "If a newer priorid wrote it, upgrade. If the family is your own, import it first."
         )
     return _KINDS[kind]

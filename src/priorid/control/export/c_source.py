@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal
 from numpy.typing import ArrayLike
 
 from priorid.control.export.c_text import first_state, generated, in_single_precision, string_list
+from priorid.control.export.functions import correction_function, step_function
 from priorid.errors import SettingError
 from priorid.model import Model
 
@@ -128,7 +129,6 @@ def to_c(
 
 
 def _model_source(model: Model, name: str, state: ArrayLike | None, header: bool) -> str:
-    from priorid.control.export.symbolic import correction_function, step_function
 
     form = model.innovation_form() if isinstance(model, Model) else model
     step = step_function(form, f"{name}_casadi_step")

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from priorid import symbolic
 from priorid.arrays import Vector
 from priorid.errors import ConvergenceError, SettingError
 from priorid.model import Model
@@ -35,10 +36,9 @@ def template(name: str) -> Template:
 
 def generated(name: str, functions: list[Any]) -> str:
     """The C of CasADi's functions. Those of scalar expressions need no work arrays."""
-    from priorid.control.export.vectors import casadi
 
     options: dict[str, Any] = {"avoid_stack": False, "with_export": False, "casadi_int": "int"}
-    generator = casadi.CodeGenerator(f"{name}_casadi", options)
+    generator = symbolic.CodeGenerator(f"{name}_casadi", options)
     for function in functions:
         generator.add(function)
     return generator.dump()

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from priorid import symbolic
 from priorid.control import solver, subproblem, terminal
 from priorid.control.export.c_text import first_state, generated, string_list, template
-from priorid.control.export.symbolic import step_function
-from priorid.control.export.vectors import casadi
+from priorid.control.export.functions import step_function
 from priorid.control.mpc import MPC as MPC
 from priorid.control.observer import IMPLAUSIBLE
 from priorid.data.signals import positions
@@ -74,8 +74,10 @@ def _stage(model: Any, name: str) -> Any:
     step = step_function(model, "step")
     given = step.sx_in()
     results = step(*given)
-    jacobian = casadi.densify(casadi.jacobian(casadi.vertcat(*results), casadi.vertcat(*given)).T)
-    return casadi.Function(f"{name}_casadi_stage", given, [*results, jacobian], {"cse": True})
+    jacobian = symbolic.densify(
+        symbolic.jacobian(symbolic.vertcat(*results), symbolic.vertcat(*given)).T
+    )
+    return symbolic.Function(f"{name}_casadi_stage", given, [*results, jacobian], {"cse": True})
 
 
 def _solvers(mpc: MPC, name: str) -> list[Any]:
@@ -87,11 +89,11 @@ def _solvers(mpc: MPC, name: str) -> list[Any]:
     softness = problem.qp.softness[first:]
     count, slacks = softness.size, int(np.count_nonzero(softness))
 
-    triangle, gradient = casadi.MX.sym("h", size, size), casadi.MX.sym("g", size)
-    rows = casadi.MX.sym("a", size, count)
-    low, high = (casadi.MX.sym(label, size + count) for label in ("low", "high"))
-    hessian = casadi.triu2symm(casadi.triu(triangle))
-    newton = casadi.solve(hessian, -gradient, "ldl")
+    triangle, gradient = symbolic.MX.sym("h", size, size), symbolic.MX.sym("g", size)
+    rows = symbolic.MX.sym("a", size, count)
+    low, high = (symbolic.MX.sym(label, size + count) for label in ("low", "high"))
+    hessian = symbolic.triu2symm(symbolic.triu(triangle))
+    newton = symbolic.solve(hessian, -gradient, "ldl")
 
     # An output depends only on the moves before it, which halves the solver's work.
     latest = np.repeat(np.arange(mpc.horizon) + 2 - future.first_move, settings.y.channels.size)
@@ -101,34 +103,34 @@ def _solvers(mpc: MPC, name: str) -> list[Any]:
             np.arange(size) < len(mpc.inputs) * latest[:, None],
         ]
     )
-    pattern = casadi.sparsify(casadi.DM(used).reshape(used.shape)).sparsity()
-    slack_columns = casadi.sparsify(
-        casadi.DM(-np.eye(count, slacks, slacks - count)).reshape((count, slacks))
+    pattern = symbolic.sparsify(symbolic.DM(used).reshape(used.shape)).sparsity()
+    slack_columns = symbolic.sparsify(
+        symbolic.DM(-np.eye(count, slacks, slacks - count)).reshape((count, slacks))
     )
     matrices = {
-        "h": casadi.diagcat(hessian, casadi.diag(casadi.DM(1 / softness[count - slacks :])))
+        "h": symbolic.diagcat(hessian, symbolic.diag(symbolic.DM(1 / softness[count - slacks :])))
         if slacks
         else hessian,
-        "a": casadi.horzcat(casadi.project(rows.T, pattern), slack_columns),
+        "a": symbolic.horzcat(symbolic.project(rows.T, pattern), slack_columns),
     }
     options = _QUIET | {"max_iter": 4 * (size + count) + 1, "dual_inf_tol": 1e-6}
-    qp = casadi.conic("qp", "qrqp", {key: m.sparsity() for key, m in matrices.items()}, options)
+    qp = symbolic.conic("qp", "qrqp", {key: m.sparsity() for key, m in matrices.items()}, options)
     # The bounds that the plan touches or breaks are a warm start.
-    is_warm = casadi.MX.sym("is_warm")
+    is_warm = symbolic.MX.sym("is_warm")
     touched = is_warm * ((high <= 1e-9) - (low >= -1e-9))
-    free = casadi.DM.inf(slacks, 1)
+    free = symbolic.DM.inf(slacks, 1)
     answer = qp(
-        g=casadi.vertcat(gradient, casadi.DM.zeros(slacks, 1)),
-        lbx=casadi.vertcat(low[:size], -free),
-        ubx=casadi.vertcat(high[:size], free),
-        lam_x0=casadi.vertcat(touched[:size], casadi.DM.zeros(slacks, 1)),
+        g=symbolic.vertcat(gradient, symbolic.DM.zeros(slacks, 1)),
+        lbx=symbolic.vertcat(low[:size], -free),
+        ubx=symbolic.vertcat(high[:size], free),
+        lam_x0=symbolic.vertcat(touched[:size], symbolic.DM.zeros(slacks, 1)),
         **matrices,
         **({"lba": low[size:], "uba": high[size:], "lam_a0": touched[size:]} if count else {}),
     )
     given = [triangle, gradient, rows, low, high]
     return [
-        casadi.Function(f"{name}_casadi_newton", given, [newton]),
-        casadi.Function(f"{name}_casadi_bounded", [*given, is_warm], [answer["x"][:size]]),
+        symbolic.Function(f"{name}_casadi_newton", given, [newton]),
+        symbolic.Function(f"{name}_casadi_bounded", [*given, is_warm], [answer["x"][:size]]),
     ]
 
 

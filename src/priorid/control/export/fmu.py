@@ -18,6 +18,7 @@ from numpy.typing import ArrayLike
 
 from priorid.control.export.c_source import to_c
 from priorid.control.export.c_text import template
+from priorid.control.export.functions import step_function
 from priorid.errors import SettingError
 from priorid.model import Model
 from priorid.products import FMU
@@ -55,7 +56,6 @@ def to_fmu(
     force
         Replace the file even if it is not an FMU that priorid wrote.
     """
-    from priorid.control.export.symbolic import step_function
 
     step = step_function(model, "step")
     if find_spec("fmpy") is None:

@@ -21,7 +21,7 @@ from priorid.families.chains.linear import (
 from priorid.families.chains.model import ChainModel
 from priorid.pem.losses.base import Horizon
 from priorid.pem.starts import lively_part, race
-from priorid.pem.structure import Structure
+from priorid.pem.structure import Flag, Structure
 
 _GUESSES_RACED = 3
 
@@ -32,7 +32,7 @@ class _Start(NamedTuple):
 
 
 @dataclass(frozen=True)
-class HammersteinWiener(Structure[ChainModel]):
+class HammersteinWiener(Structure[ChainModel], name="hammerstein-wiener"):
     """v = f(u(t - nk)), w = G(q) v, y = g(w): a curve on each channel, and a filter between.
 
     ``order`` is the number of poles of each output. A curve has a slope and some rounded bends,
@@ -49,6 +49,11 @@ class HammersteinWiener(Structure[ChainModel]):
     seed: int = 0
 
     default_horizon: ClassVar[Horizon] = "simulation"
+    flags: ClassVar[tuple[Flag, ...]] = (
+        Flag("order", "the number of poles of each output"),
+        Flag("input_bends", "the bends in each input's curve"),
+        Flag("output_bends", "the bends in each output's curve"),
+    )
 
     def __post_init__(self) -> None:
         at_most("order", self.order, HIGHEST_ORDER, 1)

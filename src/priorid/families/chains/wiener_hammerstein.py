@@ -25,13 +25,13 @@ from priorid.families.chains.linear import (
 from priorid.families.chains.model import ChainModel
 from priorid.pem.losses.base import Horizon
 from priorid.pem.starts import lively_part, race
-from priorid.pem.structure import Structure
+from priorid.pem.structure import Flag, Structure
 
 _STARTS_RACED = 8
 
 
 @dataclass(frozen=True)
-class WienerHammerstein(Structure[ChainModel]):
+class WienerHammerstein(Structure[ChainModel], name="wiener-hammerstein"):
     """x = G1(q) u(t - nk), y = G2(q) f(x), for one input and one output.
 
     ``order`` is the number of poles of both filters together, whose division is then found, or a
@@ -46,6 +46,10 @@ class WienerHammerstein(Structure[ChainModel]):
     seed: int = 0
 
     default_horizon: ClassVar[Horizon] = "simulation"
+    flags: ClassVar[tuple[Flag, ...]] = (
+        Flag("order", "the number of poles of both filters"),
+        Flag("bends", "the bends in the curve"),
+    )
 
     def __post_init__(self) -> None:
         if np.shape(self.order) not in ((), (2,)):

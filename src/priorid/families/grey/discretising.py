@@ -9,10 +9,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from priorid import symbolic
 from priorid.arrays import Matrix, Vector
-from priorid.families.grey.expressions import Expression, as_expression, as_graph, casadi
+from priorid.families.grey.expressions import as_expression, as_graph
 from priorid.families.grey.graph import Graph
 from priorid.families.grey.model import Method
+from priorid.symbolic import Expression
 
 _Rates: TypeAlias = Callable[[Expression], Expression]
 
@@ -28,11 +30,11 @@ def discretised(
     The Jacobian is by (x, u, p), row after row. States are held within ``state_limits``.
     """
     states = state_scale.size
-    x, h = casadi.SX.sym("x", states), casadi.SX.sym("h")
-    others = casadi.SX.sym("others", equations.arguments - states)
-    variables = casadi.vertcat(x, others)
+    x, h = symbolic.SX.sym("x", states), symbolic.SX.sym("h")
+    others = symbolic.SX.sym("others", equations.arguments - states)
+    variables = symbolic.vertcat(x, others)
     results = as_expression(equations, variables, finite_slopes=True)
-    function = casadi.Function("equations", [x, others], [results[:states], results[states:, 0]])
+    function = symbolic.Function("equations", [x, others], [results[:states], results[states:, 0]])
 
     def rates(state: Expression) -> Expression:
         return function(_held(state, state_limits), others)[0]
@@ -42,12 +44,12 @@ def discretised(
     if method == "runge-kutta":
         following = _runge_kutta(rates, start, h)
     elif method == "rosenbrock":
-        slopes = casadi.substitute(casadi.jacobian(results[:states], x, _FORWARD), x, start)
+        slopes = symbolic.substitute(symbolic.jacobian(results[:states], x, _FORWARD), x, start)
         following = _rosenbrock(rates, slopes, start, h, state_scale)
-    step = casadi.vertcat(_held(following, state_limits), y)
-    jacobian = casadi.vec(casadi.jacobian(step, variables, _FORWARD).T)
-    arguments = casadi.vertcat(variables, h)
-    return as_graph(arguments, step), as_graph(arguments, casadi.vertcat(step, jacobian))
+    step = symbolic.vertcat(_held(following, state_limits), y)
+    jacobian = symbolic.vec(symbolic.jacobian(step, variables, _FORWARD).T)
+    arguments = symbolic.vertcat(variables, h)
+    return as_graph(arguments, step), as_graph(arguments, symbolic.vertcat(step, jacobian))
 
 
 def _runge_kutta(rates: _Rates, x: Expression, h: Expression) -> Expression:
@@ -63,9 +65,9 @@ def _rosenbrock(
     rates: _Rates, slopes: Expression, x: Expression, h: Expression, scale: Vector
 ) -> Expression:
     """Rodas3 (Sandu et al., 1997): of order 3, L-stable and stiffly accurate, with no iteration."""
-    units, per_unit = casadi.diag(scale), casadi.diag(1 / scale)
-    system = 2 / h * casadi.SX.eye(scale.size) - per_unit @ slopes @ units
-    inverse = units @ casadi.inv(system) @ per_unit
+    units, per_unit = symbolic.diag(scale), symbolic.diag(1 / scale)
+    system = 2 / h * symbolic.SX.eye(scale.size) - per_unit @ slopes @ units
+    inverse = units @ symbolic.inv(system) @ per_unit
     k1 = inverse @ rates(x)
     k2 = inverse @ (rates(x) + 4 * k1 / h)
     k3 = inverse @ (rates(x + 2 * k1) + (k1 - k2) / h)
@@ -78,8 +80,8 @@ def _held(x: Expression, limits: Matrix) -> Expression:
     held = []
     for value, (low, high) in zip(x.elements(), limits.tolist(), strict=True):
         if np.isfinite(low):
-            value = casadi.if_else(value < low, low, value)
+            value = symbolic.if_else(value < low, low, value)
         if np.isfinite(high):
-            value = casadi.if_else(value > high, high, value)
+            value = symbolic.if_else(value > high, high, value)
         held.append(value)
-    return casadi.vertcat(*held)
+    return symbolic.vertcat(*held)

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from priorid import symbolic
 from priorid.arrays import Matrix, Tensor, Vector, require_shape
 from priorid.checks import at_most
 from priorid.compiled import DIVERGED, OK, Frame, inlined, step_routine, unpack
@@ -12,10 +13,11 @@ from priorid.data import Data
 from priorid.errors import SettingError
 from priorid.families.grey.graph import Graph, Program, execute
 from priorid.families.physical.base import PhysicalModel
-from priorid.pem.continuation import continued_step
+from priorid.pem.continuation import continued_step, continued_symbolic_step
 from priorid.pem.parameters import ParameterMap, Parameters
 from priorid.pem.priors.base import Constraint
 from priorid.summary import Summary
+from priorid.symbolic import Expression, joined
 
 Method: TypeAlias = Literal["discrete", "runge-kutta", "rosenbrock"]
 
@@ -92,6 +94,21 @@ class GreyBoxModel(PhysicalModel, kind="pem.physical.grey_box"):
             np.empty((2, rows, columns)),
         )
         return continued_step(_step.bind(fields), self.continuations)
+
+    def symbolic_step(self, x: Expression, u: Expression) -> tuple[Expression, Expression]:
+        return continued_symbolic_step(self._symbolic_substeps, self.continuations, x, u)
+
+    def _symbolic_substeps(self, x: Expression, u: Expression) -> tuple[Expression, Expression]:
+        from priorid.families.grey.expressions import as_expression
+
+        size = self.state_size
+        symbols = [symbolic.SX.sym("x", size), symbolic.SX.sym("u", u.numel())]
+        results = as_expression(self.advance, joined(*symbols, self.constants))
+        substep = symbolic.Function("substep", symbols, [results[:size], results[size:]])
+        x, y = substep(x, u)
+        for _ in range(self.substeps - 1):
+            x = substep(x, u)[0]
+        return x, y
 
     def summary(self) -> Summary:
         facts = {"states": ", ".join(self.state_names)}

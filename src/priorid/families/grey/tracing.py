@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from priorid import symbolic
 from priorid.arrays import Matrix, Vector
 from priorid.errors import SettingError
-from priorid.families.grey.expressions import as_expression, as_graph, casadi
+from priorid.families.grey.expressions import as_expression, as_graph
 from priorid.families.grey.graph import Graph
 from priorid.pem.parameters import UnknownName, listing, position
 
@@ -71,13 +72,13 @@ class Equations(NamedTuple):
                 f"The equations give no finite value for {listing(names)} at the guessed states "
                 "and parameters, under the first input. Guess values at which they are defined."
             )
-        symbols = casadi.SX.sym("argument", points.shape[1])
+        symbols = symbolic.SX.sym("argument", points.shape[1])
         try:
-            results = casadi.vertcat(*map(casadi.SX, self._call(symbols.elements())))
+            results = symbolic.vertcat(*map(symbolic.SX, self._call(symbols.elements())))
         except Exception as error:
             cause = str(error).strip().splitlines() or [type(error).__name__]
             raise SettingError(f"The equations cannot be traced ({cause[0]}). {_REMEDY}") from error
-        if casadi.Function("traced", [symbols], [results], {"allow_free": True}).has_free():
+        if symbolic.Function("traced", [symbols], [results], {"allow_free": True}).has_free():
             raise SettingError(
                 "The equations use CasADi symbols of their own. Make them parameters."
             )
@@ -85,7 +86,9 @@ class Equations(NamedTuple):
         graph = as_graph(symbols, results)
         if np.isnan(graph.constants).any():
             raise SettingError(f"The equations turn a symbol into a plain number. {_REMEDY}")
-        self._compare(casadi.Function("traced", [symbols], [as_expression(graph, symbols)]), points)
+        self._compare(
+            symbolic.Function("traced", [symbols], [as_expression(graph, symbols)]), points
+        )
         return graph
 
     def _compare(self, traced: Any, points: Matrix) -> None:
@@ -138,7 +141,7 @@ def _ordered(values: Any, names: Sequence[str], noun: str) -> list[Any]:
         if missing := [name for name in names if name not in values]:
             raise UnknownName(f"The equations return nothing for the {noun} {listing(missing)}.")
         return [values[name] for name in names]
-    if isinstance(values, casadi.SX | casadi.DM):
+    if isinstance(values, symbolic.SX | symbolic.DM):
         values = values.elements()
     elif isinstance(values, np.ndarray):
         values = values.ravel()

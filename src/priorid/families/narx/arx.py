@@ -1,6 +1,7 @@
 """Linear models: ARX, FIR and ARMAX."""
 
 from dataclasses import KW_ONLY, dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from priorid.errors import SettingError
 from priorid.pem.disturbance.noise import Noise
 from priorid.pem.narx.base import NarxModel, NarxStructure, every_feature
 from priorid.pem.priors.base import check_switches
+from priorid.pem.priors.smooth import SmoothImpulse
+from priorid.pem.structure import Flag
 from priorid.validation.excerpts import excerpt
 
 _LONG_ORDER, _ROWS_PER_LAG, _STARTING_ROWS = 40, 10, 10_000
@@ -38,7 +41,7 @@ class ArmaxModel(ArxModel, kind="pem.armax"):
 
 
 @dataclass(frozen=True)
-class ARX(NarxStructure[ArxModel]):
+class ARX(NarxStructure[ArxModel], name="arx"):
     """y(t) = a_1 y(t-1) + .. + a_na y(t-na) + b_1 u(t-nk) + .. + b_nb u(t-nk-nb+1) + constant.
 
     With several outputs, each depends on the past of all. ``constant=False`` makes the model
@@ -47,6 +50,8 @@ class ARX(NarxStructure[ArxModel]):
 
     _: KW_ONLY
     constant: bool = True
+
+    smoothness = SmoothImpulse
 
     def __post_init__(self) -> None:
         check_switches(self, "constant")
@@ -58,11 +63,13 @@ class ARX(NarxStructure[ArxModel]):
 
 
 @dataclass(frozen=True)
-class FIR(ARX):
+class FIR(ARX, name="fir"):
     """y(t) = b_1 u(t-nk) + .. + b_nb u(t-nk-nb+1) + constant: an ARX model with na = 0."""
 
     na: Orders = 0
     nb: Orders = 20
+
+    flags = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -83,7 +90,7 @@ class _ArmaxOrders:
 
 
 @dataclass(frozen=True)
-class ARMAX(ARX, _ArmaxOrders):
+class ARMAX(ARX, _ArmaxOrders, name="armax"):
     """An :class:`ARX` model whose equation has the error e(t) + c_1 e(t-1) + .. + c_nc e(t-nc).
 
     The noise shares the plant's poles, so the plant may be integrating or unstable, and under
@@ -93,6 +100,11 @@ class ARMAX(ARX, _ArmaxOrders):
     ----------
     L. Ljung, System Identification: Theory for the User, 2nd ed., 1999, section 4.2.
     """
+
+    flags: ClassVar[tuple[Flag, ...]] = (
+        *NarxStructure.flags,
+        Flag("nc", "the order of the noise's numerator C"),
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -15,7 +15,9 @@ from priorid.pem.narx.equations import CONSTANT
 from priorid.pem.parameters import position
 from priorid.pem.priors.base import check_switches
 from priorid.storage import UserFunction
+from priorid.symbolic import Expression
 
+_CHECKED_POINTS = 20
 _DIFFERENCE_STEP = 1e-5  # Standard deviations.
 
 
@@ -70,6 +72,30 @@ class BasisModel(NarxModel, kind="pem.basis"):
                 jacobian[:] = sides.mean(axis=0).T / steps
 
         return python_map(np.errstate(all="ignore")(evaluate), size, len(self.basis), size)
+
+    def symbolic_features(self, phi: Expression) -> Expression:
+        from priorid.families.grey.expressions import as_expression
+        from priorid.families.grey.tracing import Equations
+
+        def functions(_x: Any, values: Any, _p: Any) -> tuple[list[Any], list[Any]]:
+            regressors = Regressors(zip(self.regressors, values, strict=True))
+            return [], [term.function(regressors) for term in self.basis]
+
+        ranges, names = self.lags.scaling(self.channels), [term.name for term in self.basis]
+        points = np.random.default_rng(0).uniform(
+            ranges.low, ranges.high, (_CHECKED_POINTS, phi.numel())
+        )
+        try:
+            graph = Equations(functions, (), self.regressors, (), names).traced(
+                np.vstack([ranges.mean, points])
+            )
+        except (SettingError, TypeError, IndexError, AttributeError) as error:
+            raise SettingError(
+                f"The basis functions {names} cannot be exported, since they must work on single "
+                f"numbers and on symbols. {error}"
+            ) from error
+        values, scaling = as_expression(graph, phi, finite_slopes=True), self.basis_scaling
+        return (values - scaling.mean * self.centred) / scaling.std
 
     def terms(self) -> Terms:
         gain = 1 / self.basis_scaling.std

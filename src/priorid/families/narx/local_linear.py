@@ -4,10 +4,11 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from itertools import product
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from priorid import symbolic
 from priorid.arrays import Indices, Matrix, Vector, require_shape
 from priorid.checks import nonnegative, whole_number
 from priorid.compiled import OK, Frame, inlined, map_routine, unpack
@@ -21,7 +22,10 @@ from priorid.pem.narx.base import NarxStructure, Terms, every_feature
 from priorid.pem.narx.equations import sum_text, under
 from priorid.pem.narx.predictor import Box, clip_and_scale
 from priorid.pem.parameters import position
+from priorid.pem.priors.smooth import SmoothRegimes
+from priorid.pem.structure import Flag
 from priorid.summary import Summary, Table
+from priorid.symbolic import Expression, joined, picked, times
 
 MAX_COEFFICIENTS = 5_000
 
@@ -84,6 +88,14 @@ class LocalLinearModel(SaturatingModel, kind="pem.local_linear"):
             np.empty(count),
         )
         return _blend.bind(regimes)
+
+    def symbolic_features(self, phi: Expression) -> Expression:
+        z, regimes = self.symbolic_scaled(phi, self.saturate), self.nonlinear_map().fields
+        where, root = picked(z, self.schedule), np.sqrt(regimes.sharpness)
+        logs = joined(*(-symbolic.sumsqr((where - c) * root) / 2 for c in regimes.centres))
+        weights = symbolic.exp(logs - symbolic.mmax(logs))
+        shares = times(regimes.contrasts.T, weights / symbolic.sum1(weights))
+        return symbolic.kron(shares, joined(1, z))
 
     def terms(self) -> Terms:
         names, matrix = super().terms()
@@ -161,7 +173,7 @@ def _blend(frame: int, phi: Vector, features: Vector, jacobian: Matrix) -> int:
 
 
 @dataclass(frozen=True)
-class LocalLinear(NarxStructure[LocalLinearModel]):
+class LocalLinear(NarxStructure[LocalLinearModel], name="local-linear"):
     """Local ARX models on a grid of operating regimes, blended by normalised Gaussians.
 
     Parameters
@@ -183,6 +195,13 @@ class LocalLinear(NarxStructure[LocalLinearModel]):
     regimes: int = 3
     overlap: float = 0.5
     saturate: float | None = SATURATE
+
+    flags: ClassVar[tuple[Flag, ...]] = (
+        *NarxStructure.flags,
+        Flag("regimes", "the number of regimes along each scheduling variable"),
+        Flag("schedule", 'a regressor that tells the regime, such as "y(t-1)"', tuple[str, ...]),
+    )
+    smoothness = SmoothRegimes
 
     def __post_init__(self) -> None:
         whole_number("regimes", self.regimes, 2)

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from priorid import symbolic
 from priorid.arrays import Matrix, Vector
 from priorid.checks import whole_number
 from priorid.compiled import OK, Frame, Handle, call_map, map_routine, unpack
@@ -20,6 +21,8 @@ from priorid.pem.narx.predictor import Box, Predictor, clip_and_scale, predict
 from priorid.pem.parameters import ParameterMap
 from priorid.pem.priors.base import Prior
 from priorid.pem.priors.ridge import Ridge
+from priorid.pem.structure import Flag
+from priorid.symbolic import Expression, joined, times
 
 MAX_WEIGHTS = 5_000
 
@@ -64,6 +67,9 @@ class NeuralModel(NarxModel, kind="pem.neural"):
     def equation_map(self) -> Frame:
         fields = self.predictor_fields()
         return _network.bind(_Network(predict.bind(fields), fields))
+
+    def symbolic_features(self, phi: Expression) -> Expression:
+        return symbolic.tanh(times(self.inner, joined(1, self.symbolic_scaled(phi))))
 
     def restarted(self, data: Data) -> Self:
         """The best linear model, beside random units that do not yet reach the output."""
@@ -150,7 +156,7 @@ def _network(frame: int, phi: Vector, y: Vector, jacobian: Matrix) -> int:
 
 
 @dataclass(frozen=True)
-class NeuralNARX(NarxStructure[NeuralModel]):
+class NeuralNARX(NarxStructure[NeuralModel], name="neural"):
     """An ARX model plus one layer of tanh ``units``, whose first weights come from ``seed``.
 
     A network needs its weights held small, so ``Ridge()`` is added unless the priors have one.
@@ -160,6 +166,11 @@ class NeuralNARX(NarxStructure[NeuralModel]):
     _: KW_ONLY
     units: int = 8
     seed: int = 0
+
+    flags: ClassVar[tuple[Flag, ...]] = (
+        *NarxStructure.flags,
+        Flag("units", "the number of units"),
+    )
 
     def __post_init__(self) -> None:
         whole_number("units", self.units, 1)

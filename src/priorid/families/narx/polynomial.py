@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from dataclasses import KW_ONLY, dataclass
 from itertools import combinations_with_replacement, product
-from typing import Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,8 @@ from priorid.pem.narx.base import NarxStructure, Terms, every_feature
 from priorid.pem.narx.equations import CONSTANT
 from priorid.pem.narx.predictor import Box, clip_and_scale
 from priorid.pem.priors.base import check_switches
+from priorid.pem.structure import Flag
+from priorid.symbolic import Expression, joined
 
 MAX_CANDIDATES = 5_000
 MAX_DEGREE = 10
@@ -60,6 +62,10 @@ class PolynomialModel(SaturatingModel, kind="pem.polynomial"):
         factors = np.where(self.factors == _NO_FACTOR, size, self.factors)
         box = self.box(self.saturate)
         return _multiply.bind(_Products(box, factors, np.ones(size + 1), np.empty(size)))
+
+    def symbolic_features(self, phi: Expression) -> Expression:
+        z = self.symbolic_scaled(phi, self.saturate).elements()
+        return joined(*(math.prod(z[i] for i in row if i >= 0) for row in self.factors))
 
     def terms(self) -> Terms:
         """Multiply the products of scaled regressors out, into products of the user's own."""
@@ -112,7 +118,7 @@ def _multiply(frame: int, phi: Vector, features: Vector, jacobian: Matrix) -> in
 
 
 @dataclass(frozen=True)
-class PolynomialNARX(NarxStructure[PolynomialModel]):
+class PolynomialNARX(NarxStructure[PolynomialModel], name="polynomial"):
     """A constant, plus a few products of up to ``degree`` regressors.
 
     Parameters
@@ -134,6 +140,12 @@ class PolynomialNARX(NarxStructure[PolynomialModel]):
     terms: int | Literal["all"] | None = None
     centred: bool = True
     saturate: float | None = SATURATE
+
+    flags: ClassVar[tuple[Flag, ...]] = (
+        *NarxStructure.flags,
+        Flag("degree", "the highest degree"),
+        Flag("terms", "the number of terms, which the data chooses by default"),
+    )
 
     def __post_init__(self) -> None:
         at_most("degree", self.degree, MAX_DEGREE, 1)

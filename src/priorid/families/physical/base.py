@@ -20,6 +20,7 @@ from priorid.pem.kalman import scaled_matrices, steady_gain
 from priorid.pem.priors.base import Constraint
 from priorid.pem.priors.named import Bounds
 from priorid.pem.starts import lively_part
+from priorid.symbolic import Expression, innovations, times
 
 _SETTLING_ROWS = 20
 _ASTRAY = 10.0  # Standard deviations of an output.
@@ -76,6 +77,10 @@ class PhysicalModel(HiddenStateModel):
 
     def dynamics(self) -> Dynamics:
         return Dynamics(self.free_step(), _correct.bind(_Observer(self.observer_gain)))
+
+    def symbolic_correction(self, x: Expression, y: Expression, measured: Expression) -> Expression:
+        gain = np.pad(self.observer_gain, [(x.numel() - self.hidden_size, 0), (0, 0)])
+        return x + times(gain, innovations(y, measured))
 
     def within(self, limits: Matrix) -> Constraint:
         """The constraint that keeps each parameter between the ends in its row of ``limits``."""

@@ -6,11 +6,17 @@ from priorid.arrays import Matrix, Tensor, Vector
 from priorid.data import Data
 from priorid.errors import SettingError
 from priorid.families.physical.delayed import LONGEST_DELAY
+from priorid.pem.structure import Flag
 
 # A dead time as long as the record must lower the error by this share, or chance would pick one.
 _HANDICAP = 0.5
 # A hair short of a whole sample, the slope in the dead time is that of the same direct term.
 _SHORT = 0.1
+
+DEAD_TIME_FLAGS = (
+    Flag("delay", "leave out the dead time", bool),
+    Flag("max_delay", "the longest dead time to consider", float),
+)
 
 
 def longest_delay(data: Data, max_delay: float | None) -> float:

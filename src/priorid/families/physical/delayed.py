@@ -17,7 +17,14 @@ from priorid.data import Data
 from priorid.data.step_tests import is_step_test
 from priorid.errors import DataError
 from priorid.families.physical.base import PhysicalModel
-from priorid.families.physical.stages import Affine, Continued, Sizes, Stage, in_series
+from priorid.families.physical.stages import (
+    Affine,
+    Continued,
+    Sizes,
+    Stage,
+    in_series,
+    symbolic_series,
+)
 from priorid.model.levels import Levels
 from priorid.model.stepper import as_sample
 from priorid.pem.hidden.estimation import Window
@@ -25,6 +32,7 @@ from priorid.pem.losses.base import Errors, Expansion, Horizon, Loss
 from priorid.pem.parameters import ParameterMap
 from priorid.pem.parametric import ParametricModel
 from priorid.pem.starts import complete_stretches
+from priorid.symbolic import Expression
 
 LONGEST_DELAY = 5_000
 """In samples."""
@@ -95,6 +103,9 @@ class DelayedModel(PhysicalModel):
 
     def free_step(self) -> Frame:
         return in_series([self.delay_line(), *self.stages])
+
+    def symbolic_step(self, x: Expression, u: Expression) -> tuple[Expression, Expression]:
+        return symbolic_series([self.delay_line(), *self.stages], x, u)
 
     def initial_state(self, history: Data) -> Vector:
         first = np.flatnonzero(np.isnan(history.u).any(axis=1)).max(initial=-1) + 1

@@ -6,14 +6,17 @@ one's signals on to the next, and their derivatives by the chain rule.
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from priorid import symbolic
 from priorid.arrays import IndexMatrix, Indices, Matrix, Tensor, Vector
 from priorid.compiled import OK, Frame, Handles, call_step, inlined, step_routine, unpack
-from priorid.pem.continuation import Continuation, continued_step
+from priorid.pem.continuation import Continuation, continued_step, continued_symbolic_step
+from priorid.symbolic import Expression, joined, picked
 
 _COMPLEX_STEP = 1e-30
 
@@ -172,6 +175,42 @@ def _bound(stage: Stage) -> Frame:
     return _affine_step.bind(
         _Affine(stage, np.ones(states + inputs + 1), np.empty(states + outputs))
     )
+
+
+def symbolic_series(
+    stages: Sequence[Stage], x: Expression, u: Expression
+) -> tuple[Expression, Expression]:
+    """:func:`in_series` as CasADi's expressions."""
+    signal, following, first = u, [], 0
+    for stage in stages:
+        if isinstance(stage, Hinges):
+            signal = _symbolic_curves(stage, signal)
+            continue
+        states = stage.sizes.states
+        own = picked(x, range(first, first + states))
+        if isinstance(stage, Continued):
+            inner = partial(symbolic_series, stage.stages)
+            results = joined(*continued_symbolic_step(inner, stage.lines, own, signal)).elements()
+        else:
+            results = _symbolic_affine(stage, joined(own, signal, 1))
+        following += results[:states]
+        signal, first = joined(*results[states:]), first + states
+    return joined(*following), signal
+
+
+def _symbolic_affine(stage: Affine, known: Expression) -> list[Expression]:
+    results, entries = [0.0] * (stage.sizes.states + stage.sizes.outputs), known.elements()
+    for (row, column), value in zip(stage.places.tolist(), stage.values.tolist(), strict=True):
+        results[row] += value * entries[column]
+    return results
+
+
+def _symbolic_curves(stage: Hinges, signal: Expression) -> Expression:
+    parts, values = np.split(stage.theta, np.cumsum(2 + 3 * stage.bends)[:-1]), []
+    for v, theta in zip(signal.elements(), parts, strict=True):
+        bends = [symbolic.sqrt((v - b) ** 2 + s**2) * w for w, b, s in theta[2:].reshape(-1, 3)]
+        values.append(v * theta[1] + theta[0] + sum(bends))
+    return joined(*values)
 
 
 @step_routine

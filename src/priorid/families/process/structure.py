@@ -10,7 +10,7 @@ from priorid.checks import nonnegative
 from priorid.data import Channels, Data
 from priorid.data.whitening import prewhitened
 from priorid.errors import DataError
-from priorid.families.physical.dead_time import longest_delay
+from priorid.families.physical.dead_time import DEAD_TIME_FLAGS, longest_delay
 from priorid.families.process.form import Form
 from priorid.families.process.grid import Grid
 from priorid.families.process.model import FittedProcess
@@ -18,13 +18,13 @@ from priorid.pem.losses.base import Horizon
 from priorid.pem.options import Options
 from priorid.pem.priors.base import Prior
 from priorid.pem.starts import lively_part, race, require_separable
-from priorid.pem.structure import Structure
+from priorid.pem.structure import Flag, Structure
 
 _SEARCHED_ROWS, _STARTS_RACED = 10_000, 6
 
 
 @dataclass(frozen=True)
-class ProcessModel(Structure[FittedProcess]):
+class ProcessModel(Structure[FittedProcess], name="process"):
     """Kp (1 + Tz s) exp(-Td s) / (s (1 + Tp1 s) (1 + Tp2 s) (1 + Tp3 s)), or some of its factors.
 
     The default is a first-order lag with a dead time. Times are in the units of the sample time,
@@ -52,6 +52,13 @@ class ProcessModel(Structure[FittedProcess]):
     max_delay: float | None = None
 
     default_horizon: ClassVar[Horizon] = "simulation"
+    flags: ClassVar[tuple[Flag, ...]] = (
+        Flag("poles", "the number of time constants, from 0 to 3"),
+        Flag("zero", "add a zero", bool),
+        Flag("integrator", "add an integrator", bool),
+        Flag("resonant", "make the first two poles a complex pair", bool),
+        *DEAD_TIME_FLAGS,
+    )
 
     def __post_init__(self) -> None:
         self._form()

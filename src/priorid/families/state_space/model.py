@@ -18,13 +18,14 @@ from priorid.families.state_space.layout import Layout, Weights
 from priorid.families.state_space.loss import StateSpaceLoss
 from priorid.families.state_space.network import Layer, Network
 from priorid.model import Dynamics
-from priorid.pem.continuation import continued_step
+from priorid.pem.continuation import continued_step, continued_symbolic_step
 from priorid.pem.hidden.base import HiddenStateModel
 from priorid.pem.hidden.estimation import StatePrior, Window, trace
 from priorid.pem.losses.base import Horizon, Loss
 from priorid.pem.parameters import ParameterMap
 from priorid.pem.parametric import Transition
 from priorid.summary import Summary
+from priorid.symbolic import Expression, innovations, times
 
 _DEFAULT_WINDOW, _LEAST_RIDGE = 20, 20.0
 _PRIOR_WIDTH = 2.0  # A run may well start further out than most of the training data.
@@ -128,6 +129,15 @@ class StateSpaceModel(HiddenStateModel, kind="pem.hidden.state_space"):
 
     def corrected_step(self) -> Frame:
         return network.corrected_step.bind(self._network())
+
+    def symbolic_step(self, x: Expression, u: Expression) -> tuple[Expression, Expression]:
+        return continued_symbolic_step(self._network().symbolic_step, self.continuations, x, u)
+
+    def symbolic_correction(self, x: Expression, y: Expression, measured: Expression) -> Expression:
+        gain = self.innovation_gain / self.channels.y.std
+        return x + times(
+            np.pad(gain, [(0, x.numel() - len(gain)), (0, 0)]), innovations(y, measured)
+        )
 
     def window(self, u: Matrix, y: Matrix) -> Window:
         """The prior is the spread of the typical states. The gain makes the errors white."""

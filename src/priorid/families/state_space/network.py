@@ -9,8 +9,10 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from priorid import symbolic
 from priorid.arrays import Indices, Matrix, Vector
 from priorid.compiled import OK, correct_routine, inlined, inner, step_routine, unpack
+from priorid.symbolic import Expression, joined, picked, times
 
 Activation: TypeAlias = Literal["tanh", "softabs"]
 ACTIVATIONS: tuple[Activation, ...] = ("tanh", "softabs")
@@ -58,6 +60,19 @@ class Network(NamedTuple):
     feed: Indices  # (delayed inputs,): where the next value of each is in (state, u)
     is_tanh: int
     weights: int  # How many entries of theta belong to the layers. The gain has any others.
+
+    def symbolic_step(self, x: Expression, u: Expression) -> tuple[Expression, Expression]:
+        """:func:`step` as CasADi's expressions."""
+        known = joined(x, u)
+
+        def through(layer: Layer) -> Expression:
+            z = joined(1, (picked(known, layer.source) - layer.centre) * layer.gain)
+            drive = times(layer.inner.T, z)
+            units = symbolic.tanh(drive) if self.is_tanh else symbolic.sqrt(1 + drive**2) - 1
+            return times(layer.outer, joined(z, units))
+
+        hidden = picked(x, range(len(self.innovation_gain))) + through(self.transition)
+        return joined(hidden, picked(known, self.feed)), through(self.output) + self.y_mean
 
 
 @inlined

@@ -19,7 +19,7 @@ from priorid.pem.options import Options
 from priorid.pem.priors.base import Prior
 from priorid.pem.priors.ridge import Ridge
 from priorid.pem.priors.stable import Stable
-from priorid.pem.structure import Structure
+from priorid.pem.structure import Flag, Structure
 
 _CLEARLY_WORSE, _BY_CHANCE = 2.0, 12.0
 _SETTLED = 5.0  # Time constants within the record.
@@ -27,7 +27,7 @@ _SPARE = 0.15  # Of the step response within the record.
 
 
 @dataclass(frozen=True)
-class StateSpace(Structure[StateSpaceModel]):
+class StateSpace(Structure[StateSpaceModel], name="state-space"):
     """x(t+1) = A x + B u + K e and y = C x + D u + e, with offsets and ``order`` states.
 
     ``nk`` is the delay of each input, and 0 gives it a direct term D. The fit starts from a
@@ -40,6 +40,7 @@ class StateSpace(Structure[StateSpaceModel]):
     nk: Orders = 1
 
     default_horizon: ClassVar[Horizon] = "simulation"
+    flags: ClassVar[tuple[Flag, ...]] = (Flag("order", "the number of states", default=2),)
 
     def __post_init__(self) -> None:
         Layout(self.order, 1, ())
@@ -120,7 +121,7 @@ def _tamer(model: StateSpaceModel, rows: int) -> tuple[float, float]:
 
 
 @dataclass(frozen=True)
-class NonlinearStateSpace(StateSpace):
+class NonlinearStateSpace(StateSpace, name="nonlinear-state-space"):
     """A :class:`StateSpace` with a layer of ``units`` in x(t+1), and of ``output_units`` in y.
 
     ``"tanh"`` units level off, as friction and saturation do. ``"softabs"`` units,
@@ -133,6 +134,11 @@ class NonlinearStateSpace(StateSpace):
     output_units: int = 2
     activation: Activation = "tanh"
     seed: int = 0
+
+    flags: ClassVar[tuple[Flag, ...]] = (
+        *StateSpace.flags,
+        Flag("units", "the number of units"),
+    )
 
     def __post_init__(self) -> None:
         Layout(self.order, 1, (), self.units, self.output_units, self.activation)

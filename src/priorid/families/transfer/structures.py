@@ -12,7 +12,7 @@ from priorid.checks import at_most, nonnegative
 from priorid.data import Channels, Data, Orders
 from priorid.data.lags import per_channel
 from priorid.errors import DataError, PrioridError, SettingError
-from priorid.families.physical.dead_time import first_dead_time, longest_delay
+from priorid.families.physical.dead_time import DEAD_TIME_FLAGS, first_dead_time, longest_delay
 from priorid.families.transfer.model import FittedTransfer
 from priorid.families.transfer.paths import HIGHEST_ORDER, Continuous, Discrete, Path
 from priorid.families.transfer.starting import Guess, SteiglitzMcBride
@@ -22,7 +22,7 @@ from priorid.pem.options import Options
 from priorid.pem.priors.base import Prior, check_switches
 from priorid.pem.priors.stable import Stable
 from priorid.pem.starts import lively_part, require_separable
-from priorid.pem.structure import Structure
+from priorid.pem.structure import Flag, Structure
 from priorid.validation.excerpts import excerpt
 from priorid.validation.splits import runnable_stretches
 
@@ -153,7 +153,7 @@ def _discrete_paths(data: Data, output: int, nb: Orders, nf: Orders, nk: Orders)
 
 
 @dataclass(frozen=True)
-class OutputError(_Transfer):
+class OutputError(_Transfer, name="output-error"):
     """y = B(q) / F(q) u + e, summed over the inputs, about the signals' means.
 
     B = b1 q^-nk + .. + b_nb q^(-nk-nb+1) and F = 1 + f1 q^-1 + .. + f_nf q^-nf. Each input has its
@@ -176,6 +176,11 @@ class OutputError(_Transfer):
     nf: Orders
     nk: Orders = 1
 
+    flags: ClassVar[tuple[Flag, ...]] = (
+        Flag("nb", default=2),
+        Flag("nf", default=2),
+    )
+
     def _paths(self, data: Data, output: int) -> list[Path]:
         return _discrete_paths(data, output, self.nb, self.nf, self.nk)
 
@@ -184,7 +189,7 @@ class OutputError(_Transfer):
 
 
 @dataclass(frozen=True)
-class BoxJenkins(_Transfer):
+class BoxJenkins(_Transfer, name="box-jenkins"):
     """y = B(q) / F(q) u + C(q) / D(q) e: an :class:`OutputError` model with coloured noise.
 
     The fit minimises one-step prediction errors. That is consistent under feedback too, if C / D
@@ -208,6 +213,12 @@ class BoxJenkins(_Transfer):
     nd: int
     nf: Orders
     nk: Orders = 1
+
+    flags: ClassVar[tuple[Flag, ...]] = (
+        *OutputError.flags,
+        Flag("nc", "the order of the noise's numerator C", default=1),
+        Flag("nd", "the order of the noise's denominator D", default=1),
+    )
 
     def __post_init__(self) -> None:
         self.default_noise()
@@ -233,7 +244,7 @@ class BoxJenkins(_Transfer):
 
 
 @dataclass(frozen=True)
-class TransferFunction(_Transfer):
+class TransferFunction(_Transfer, name="transfer-function"):
     """(b_m s^m + .. + b0) exp(-Td s) / (s^n + .. + f1 s + f0), from each input to each output.
 
     The coefficients are free, so the plant may be resonant, integrating or unstable. Times are in
@@ -255,6 +266,12 @@ class TransferFunction(_Transfer):
     delay: bool = True
     _: KW_ONLY
     max_delay: float | None = None
+
+    flags: ClassVar[tuple[Flag, ...]] = (
+        Flag("poles", "the number of poles", default=2),
+        Flag("zeros", "the number of zeros"),
+        *DEAD_TIME_FLAGS,
+    )
 
     def __post_init__(self) -> None:
         check_switches(self, "delay")

@@ -17,6 +17,7 @@ from priorid.pem.hidden.base import LEAST_NOISE
 from priorid.pem.hidden.estimation import StatePrior, Window
 from priorid.pem.parameters import ParameterMap
 from priorid.pem.parametric import ParametricModel
+from priorid.symbolic import Expression, innovations, joined, picked, times
 
 _LONGEST_WINDOW = 500
 
@@ -120,6 +121,26 @@ class Disturbed(ParametricModel):
             np.empty((size + outputs, known)),
             np.empty((size + outputs, known + plant.theta.size)),
         )
+
+    def symbolic_step(self, x: Expression, u: Expression) -> tuple[Expression, Expression]:
+        heads, size = self.filter().heads, self.plant.state_size
+        following, y = self.plant.symbolic_step(picked(x, range(size)), u)
+        disturbance = picked(x, range(size, x.numel()))
+        if heads.size:
+            y = y + self.channels.y.std * picked(disturbance, heads)
+        following = joined(following, np.zeros(self.acting.size))
+        return following + times(self._update()[:, : self.acting.size], disturbance), y
+
+    def symbolic_correction(self, x: Expression, y: Expression, measured: Expression) -> Expression:
+        gain = self._update()[:, self.acting.size :] / self.channels.y.std
+        return x + times(gain, innovations(y, measured))
+
+    def _update(self) -> Matrix:
+        """From the disturbance's states and the scaled errors, to what is added to every state."""
+        own = self.filter()
+        matrix = np.zeros((self.state_size, own.signals.size))
+        matrix[own.targets] = own.update.matrix
+        return matrix
 
     def steady_state(self, u: Levels) -> tuple[Vector, Vector]:
         """That of the plant, with no disturbance."""

@@ -2,27 +2,28 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from priorid import progress
+from priorid import progress, symbolic
 from priorid.arrays import Indices, Mask, Matrix, Vector, require_shape
 from priorid.checks import whole_number
 from priorid.compiled import Frame, evaluate_rows
 from priorid.data import Channels, Data, Lags, Orders
 from priorid.errors import SettingError
 from priorid.model import Dynamics, LaggedModel, lag_dynamics
-from priorid.pem.continuation import continued_map
+from priorid.pem.continuation import continued_map, continued_symbolic_map
 from priorid.pem.losses.base import Horizon, Loss
 from priorid.pem.losses.one_step import LeastSquares, OneStep
 from priorid.pem.narx.equations import CONSTANT, sum_text, under
 from priorid.pem.narx.predictor import Box, Predictor, predict
 from priorid.pem.parameters import ParameterMap
 from priorid.pem.parametric import ParametricModel, Transition
-from priorid.pem.structure import Structure
+from priorid.pem.structure import Flag, Structure
 from priorid.summary import Summary
+from priorid.symbolic import Expression, is_finite, joined, picked, times
 
 _MOST_TERMS_IN_SUMMARY = 40
 
@@ -171,6 +172,35 @@ class NarxModel(ParametricModel, LaggedModel):
     def dynamics(self) -> Dynamics:
         return lag_dynamics(self.lags, self.predictor(), self.theta.size)
 
+    def symbolic_step(self, x: Expression, u: Expression) -> tuple[Expression, Expression]:
+        window = self.dynamics().step.fields
+        phi = picked(joined(x, u), window.source)
+        y = continued_symbolic_map(self._symbolic_equation, self.continuations, phi)
+        return picked(joined(x, u, y), window.feed), y
+
+    def symbolic_correction(self, x: Expression, y: Expression, measured: Expression) -> Expression:
+        states, window = x.elements(), self.dynamics().step.fields
+        for newest, value in zip(window.newest, measured.elements(), strict=True):
+            if newest >= 0:
+                states[newest] = symbolic.if_else(is_finite(value), value, states[newest])
+        return joined(*states)
+
+    def symbolic_features(self, phi: Expression) -> Expression:
+        """g(phi) as CasADi's expressions, for export."""
+        raise SettingError(f"A {self.title} model cannot be exported: it has no symbolic_features.")
+
+    def symbolic_scaled(self, phi: Expression, margin: float | None = None) -> Expression:
+        """z, of regressors that are clipped to ``box(margin)``."""
+        box = self.box(margin)
+        if margin is not None:
+            phi = symbolic.fmin(symbolic.fmax(phi, box.low), box.high)
+        return (phi - box.centre) * box.gain
+
+    def _symbolic_equation(self, phi: Expression) -> Expression:
+        nonlinear = self.symbolic_features(phi) if self.nonlinear_size else joined()
+        scaled = times(self.coefficients, joined(1, self.symbolic_scaled(phi), nonlinear))
+        return scaled * self.channels.y.std + self.y_centre
+
     def loss(self, data: Data, horizon: Horizon) -> Loss:
         if horizon != 1:
             return super().loss(data, horizon)
@@ -260,6 +290,8 @@ class NarxStructure(Structure[N]):
     na: Orders
     nb: Orders | None = field(default=None, metadata={"positional": True})
     nk: Orders = 1
+
+    flags: ClassVar[tuple[Flag, ...]] = (Flag("na", default=2), Flag("nb", default=2))
 
     def lags(self, channels: Channels | Data) -> Lags:
         """The orders, spread over the channels."""
