@@ -13,7 +13,7 @@ PACKAGE = Path(priorid.__file__).parent
 FLOORS = [
     {"errors", "progress", "summary"},
     {"arrays", "checks", "products"},
-    {"compiled", "storage", "symbolic"},
+    {"compiled", "storage", "symbolic", "signals"},
     {"data"},
     {"model", "systems"},
     {"validation"},
@@ -21,7 +21,7 @@ FLOORS = [
     {"families"},
     {"selection"},
     {"dwo"},
-    {"control", "search"},
+    {"control", "search", "planning", "monitoring"},
     {"report"},
     {"cli"},
     {"__init__", "__main__"},

@@ -1,3 +1,4 @@
+from . import signals as signals
 from .control import MPC as MPC
 from .control import ControlWarning as ControlWarning
 from .control.export import to_c as to_c
@@ -60,6 +61,7 @@ from .pem import Stable as Stable
 from .pem import StaticGain as StaticGain
 from .pem import SteadyState as SteadyState
 from .pem import StoppedShortWarning as StoppedShortWarning
+from .planning import design as design
 from .report import plot as plot
 from .report import write_report as write_report
 from .search import identify as identify

@@ -43,6 +43,7 @@ def _as_casadi_writes(text: bytes) -> bytes:
 MODEL = Product("a model file", rb"model\.json", ".priorid")
 PAGE = Product("a report", rb"<footer>Made by priorid\.</footer>\s*</body>", at_end=True)
 RUN = Product("the result of a run", rb"_sim")  # Logs end in .csv too.
+PLAN = Product("a planned test", rb"\A.*,planned_sample\n")  # Not once readings are added to it.
 C_SOURCE = Product("C", rb"\A/\* A [\w ]+ that priorid \w+\. C99")
 CASADI = Product(
     "a CasADi function",

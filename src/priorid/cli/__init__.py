@@ -15,6 +15,7 @@ from cyclopts import App, CycloptsError
 
 from priorid.cli.demo import demo
 from priorid.cli.describe import describe
+from priorid.cli.design import design
 from priorid.cli.export import export
 from priorid.cli.fit import add_family_flags, fit
 from priorid.cli.inspect import inspect
@@ -32,7 +33,16 @@ app = App(
     help_format="plaintext",
     version=lambda: version("priorid"),
 )
-_COMMANDS: list[Callable[..., None]] = [demo, inspect, fit, simulate, describe, tune, export]
+_COMMANDS: list[Callable[..., None]] = [
+    demo,
+    inspect,
+    fit,
+    simulate,
+    describe,
+    design,
+    tune,
+    export,
+]
 for _place, _command in enumerate(_COMMANDS):
     app.command(_command, sort_key=_place)
 

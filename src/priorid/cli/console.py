@@ -28,6 +28,7 @@ Switch = Annotated[bool, Parameter(negative=(), show_default=False)]
 Json = Annotated[Switch, Parameter(help="Print JSON.")]
 Force = Annotated[Switch, Parameter(help="Replace a file even if priorid did not write it.")]
 
+_NOT_TEXT = {".xlsx", ".xls", ".ods", ".mat", ".npy", ".npz", ".parquet", ".json", ".gz", ".zip"}
 _QUIET_SECONDS = 1.0
 _SECONDS_BETWEEN_LINES = 3.0
 
@@ -59,6 +60,12 @@ def check_targets(targets: Iterable[Path | None], sources: Iterable[Path]) -> No
                     f"Writing {target} would overwrite a file in use here. Choose another name."
                 )
         taken.append(target)
+
+
+def check_csv_name(out: Path | None) -> None:
+    """Refuse a name that promises another format."""
+    if out and out.suffix.lower() in _NOT_TEXT:
+        raise SettingError(f"--out is {out}, and it is written as CSV. End the name in .csv.")
 
 
 @contextmanager

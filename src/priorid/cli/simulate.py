@@ -10,6 +10,7 @@ from priorid.cli.console import (
     Outputs,
     Report,
     Target,
+    check_csv_name,
     check_targets,
     show,
     showing_progress,
@@ -24,8 +25,6 @@ if TYPE_CHECKING:
     from priorid.data import Data
     from priorid.model import Model
     from priorid.report.replay import Replay
-
-_NOT_TEXT = {".xlsx", ".xls", ".ods", ".mat", ".npy", ".npz", ".parquet", ".json", ".gz", ".zip"}
 
 
 def simulate(
@@ -73,8 +72,7 @@ def simulate(
     from priorid.report.replay import Assessment, Replay
 
     check_targets([out, report], [model, file])
-    if out and out.suffix.lower() in _NOT_TEXT:
-        raise SettingError(f"--out is {out}, and the run is written as CSV. End the name in .csv.")
+    check_csv_name(out)
     RUN.check_replaces(out, force)
     PAGE.check_replaces(report, force)
     probability("--level", level)

@@ -8,6 +8,7 @@ list, or a dict by the names for the legend.
 from priorid.report.plot.correlations import residuals
 from priorid.report.plot.loops import tuning
 from priorid.report.plot.neighbours import weights
+from priorid.report.plot.plans import plan
 from priorid.report.plot.responses import frequency, poles, static, step
 from priorid.report.plot.selection import penalty, ranking
 from priorid.report.plot.signals import compare, data, runs
@@ -17,6 +18,7 @@ __all__ = [
     "data",
     "frequency",
     "penalty",
+    "plan",
     "poles",
     "ranking",
     "residuals",
