@@ -1,8 +1,9 @@
-"""Rooms import only from the rooms below them, and start-up stays light."""
+"""Packages import only from lower layers, no imports form a cycle, and start-up stays light."""
 
 import ast
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,7 @@ import pytest
 import priorid
 
 PACKAGE = Path(priorid.__file__).parent
-FLOORS = [
+LAYERS = [
     {"errors", "progress", "summary"},
     {"arrays", "checks", "products"},
     {"compiled", "storage", "symbolic", "signals"},
@@ -26,28 +27,42 @@ FLOORS = [
     {"cli"},
     {"__init__", "__main__"},
 ]
-FLOOR = {room: height for height, rooms in enumerate(FLOORS) for room in rooms}
+LAYER = {package: height for height, packages in enumerate(LAYERS) for package in packages}
+MODULES = {
+    ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in PACKAGE.rglob("*.py")
+}
 
 
-def imported_rooms(path):
+def imported_names(path):
+    """All that a file imports from priorid, also inside functions and for annotations alone."""
     for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
         if isinstance(node, ast.ImportFrom):
             assert node.level == 0, f"{path} has a relative import"
-            modules = [f"{node.module}.{alias.name}" for alias in node.names]
+            names = [f"{node.module}.{alias.name}" for alias in node.names]
         else:
-            modules = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-        yield from (module.split(".")[1] for module in modules if module.startswith("priorid."))
+            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+        yield from (name for name in names if name.startswith("priorid."))
 
 
 def test_imports_point_down():
     upward = [
         f"{path.relative_to(PACKAGE)} imports {other}"
-        for path in PACKAGE.rglob("*.py")
-        for room in [path.relative_to(PACKAGE).parts[0].removesuffix(".py")]
-        for other in imported_rooms(path)
-        if other != room and FLOOR[other] >= FLOOR[room]
+        for path in MODULES.values()
+        for package in [path.relative_to(PACKAGE).parts[0].removesuffix(".py")]
+        for other in (name.split(".")[1] for name in imported_names(path))
+        if other != package and LAYER[other] >= LAYER[package]
     ]
     assert not upward
+
+
+def test_no_imports_form_a_cycle():
+    imports = {
+        module: {n if n in MODULES else n.rpartition(".")[0] for n in imported_names(path)}
+        for module, path in MODULES.items()
+        if not module.startswith("priorid.dwo")
+    }
+    TopologicalSorter(imports).prepare()  # Its CycleError lists the modules.
 
 
 @pytest.mark.parametrize("module", ["priorid", "priorid.cli"])

@@ -57,7 +57,7 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Opening:
+class Headline:
     """What to read first: a table, findings in plain words, and that table as data."""
 
     table: Table = Table("", (), ())
@@ -69,14 +69,14 @@ class Opening:
 class Summary:
     """A title, labelled facts, tables, and notes on what to be careful about.
 
-    That of a model has an ``opening``, which is worked out only when the summary is shown.
+    That of a model has an ``headline``, which is worked out only when the summary is shown.
     """
 
     title: str
     facts: Mapping[str, Cell] = field(default_factory=dict)
     tables: tuple[Table, ...] = ()
     notes: tuple[str, ...] = ()
-    opening: Callable[[], Opening] | None = field(default=None, compare=False)
+    headline: Callable[[], Headline] | None = field(default=None, compare=False)
 
     def extended(
         self,
@@ -95,9 +95,9 @@ class Summary:
         facts = {label: _finite(value) for label, value in self.facts.items()}
         tables = {table.title: table.records() for table in self.tables}
         first: dict[str, object] = {"title": self.title}
-        if self.opening:
-            opening = self.opening()
-            first |= {"responses": opening.records, "findings": opening.findings}
+        if self.headline:
+            headline = self.headline()
+            first |= {"responses": headline.records, "findings": headline.findings}
         return first | {"facts": facts, "tables": tables, "notes": self.notes}
 
     def text(self, width: int | None = None) -> str:
@@ -118,9 +118,11 @@ class Summary:
         facts = [folded(f"  {_text(label):<{widest}}  ", v) for label, v in self.facts.items()]
         notes = "\n".join(folded("Note: ", note) for note in self.notes)
         tables = (str(table) for table in self.tables if table.rows)
-        opening = self.opening() if self.opening else Opening()
-        findings = "\n".join(folded("Finding: ", finding) for finding in opening.findings)
-        first = "\n\n".join(filter(None, [str(opening.table) * bool(opening.table.rows), findings]))
+        headline = self.headline() if self.headline else Headline()
+        findings = "\n".join(folded("Finding: ", finding) for finding in headline.findings)
+        first = "\n\n".join(
+            filter(None, [str(headline.table) * bool(headline.table.rows), findings])
+        )
         head = "\n".join([_text(self.title), *[f"\n{first}\n"] * bool(first), *facts])
         return "\n\n".join(filter(None, [head.strip("\n"), *tables, notes]))
 
@@ -133,11 +135,11 @@ class Summary:
             f'<td style="text-align:left">{_html(value)}</td></tr>'
             for label, value in self.facts.items()
         )
-        opening = self.opening() if self.opening else Opening()
+        headline = self.headline() if self.headline else Headline()
         parts = [
             f"<h3>{_html(self.title)}</h3>" if self.title else "",
-            opening.table._repr_html_() if opening.table.rows else "",
-            *(f'<p class="finding">{_html(finding)}</p>' for finding in opening.findings),
+            headline.table._repr_html_() if headline.table.rows else "",
+            *(f'<p class="finding">{_html(finding)}</p>' for finding in headline.findings),
             f'<table class="facts">{facts}</table>' if facts else "",
             *(table._repr_html_() for table in self.tables if table.rows),
             *(f'<p class="note">{_html(note)}</p>' for note in self.notes),

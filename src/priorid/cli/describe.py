@@ -57,4 +57,4 @@ def numbers_of(model: "Model") -> dict[str, Any]:
 
 def _plain(member: "Model") -> Summary:
     """A member's summary. The gains and findings that count are those of the average."""
-    return replace(member.summary(), opening=None)
+    return replace(member.summary(), headline=None)

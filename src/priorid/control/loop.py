@@ -1,8 +1,9 @@
 """A controller run against a simulated plant."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from priorid import progress
 from priorid.arrays import Matrix, Vector
 from priorid.control.limits import padded
 from priorid.control.plants import Plant, Simulated
+from priorid.control.settings import Settings
 from priorid.control.status import Status
 from priorid.data.signals import positions
 from priorid.errors import SettingError
@@ -17,8 +19,23 @@ from priorid.model import Model, Stepper
 from priorid.model.levels import Levels
 from priorid.model.stepper import fill_sample
 
-if TYPE_CHECKING:
-    from priorid.control.mpc import MPC
+
+class SteppedController(Protocol):
+    """What a closed loop asks of an ``MPC``."""
+
+    model: Model
+    inputs: tuple[str, ...]
+    disturbances: tuple[str, ...]
+    horizon: int
+    has_feedthrough: bool
+    settings: Settings
+
+    @property
+    def move(self) -> Vector: ...
+    @property
+    def status(self) -> Status: ...
+    @property
+    def step(self) -> Callable[..., Vector]: ...
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,7 +47,7 @@ class ClosedLoop:
     ``bounds`` holds the rows of ``u_min``, ``u_max``, ``y_min`` and ``y_max``.
     """
 
-    controller: "MPC"
+    controller: SteppedController
     setpoint: Matrix
     u: Matrix
     y: Matrix
@@ -86,7 +103,7 @@ class ClosedLoop:
 
 
 def run_loop(
-    mpc: "MPC",
+    mpc: SteppedController,
     plant: Plant,
     start: tuple[Vector, Levels | None],
     signals: dict[str, Matrix],

@@ -1,19 +1,16 @@
 """Model predictive control on any model."""
 
-import math
 import warnings
-from collections.abc import Mapping
 from contextlib import suppress
-from itertools import compress
-from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from priorid.arrays import Vector
 from priorid.checks import nonnegative, whole_number
-from priorid.compiled import OK, Frame, raise_on_failure
-from priorid.control import solver, switching, watch
+from priorid.compiled import Frame
+from priorid.control import solver, supervision, switching
+from priorid.control.alarms import Alarms
 from priorid.control.learning import Learning
 from priorid.control.limits import Limits, for_plans
 from priorid.control.loop import ClosedLoop, run_loop
@@ -22,14 +19,14 @@ from priorid.control.plants import Plant
 from priorid.control.prediction import Prediction
 from priorid.control.probing import controllable, horizons, probe, probe_points
 from priorid.control.reuse import steps_of
-from priorid.control.settings import Bounds, PerChannel, Settings, lengths
+from priorid.control.settings import Bounds, PerChannel, Settings, distinct_inputs, frozen, lengths
 from priorid.control.signals import Signals
 from priorid.control.starting import at_rest, can_hold, follow, last_inputs, resting_input
 from priorid.control.status import ControlWarning, Plan, Status
 from priorid.control.subproblem import Subproblem
 from priorid.control.terminal import Terminal
 from priorid.data import Data
-from priorid.data.signals import Names, as_names, positions
+from priorid.data.signals import Names, positions
 from priorid.errors import DataError, SettingError
 from priorid.model import Model
 from priorid.model.levels import Levels, as_level
@@ -122,11 +119,11 @@ class MPC:
     ) -> None:
         if not isinstance(model, Model):
             raise SettingError(f"model is a {type(model).__name__}; expected a fitted model.")
-        disturbances = _distinct("disturbances", disturbances, model.inputs)
+        disturbances = distinct_inputs("disturbances", disturbances, model.inputs)
         inputs = tuple(name for name in model.inputs if name not in disturbances)
         if not inputs:
             raise SettingError("The model has no input that the controller could move.")
-        on_off = _distinct("on_off", on_off, inputs)
+        on_off = distinct_inputs("on_off", on_off, inputs)
         manipulated = np.array(positions(inputs, model.inputs, "input"), dtype=int)
         self._switched = np.array(positions(on_off, inputs, "input"), dtype=int)
         speed = nonnegative("observer_speed", observer_speed, zero=False)
@@ -159,11 +156,11 @@ class MPC:
         points = probe_points(form)
         natural = horizons(form, points, manipulated)
         horizon, moves = lengths(horizon, control_horizon, natural, len(inputs), len(model.outputs))
-        self._traits = traits = probe(
+        self._properties = properties = probe(
             form, points, manipulated, settings.error_weights > 0, horizon
         )
-        first_move = int(traits.dead_time == 0 if feedthrough is None else feedthrough)
-        terminal = Terminal.of(settings, traits, manipulated, first_move)
+        first_move = int(properties.dead_time == 0 if feedthrough is None else feedthrough)
+        terminal = Terminal.of(settings, properties, manipulated, first_move)
         if (needed := terminal.stable_moves(horizon, moves)) > moves:
             warnings.warn(
                 f"control_horizon is {moves}, with which the loop is unstable even on the model. "
@@ -184,12 +181,12 @@ class MPC:
         self._form = form
         self._learning = Learning(model, learn_window) if learn else None
         extras = settings.error_bound_weights.size
-        steps = steps_of(form, self._learning, extras, traits.scale, horizon)
-        self._observer = observer = Observer.of(steps, channels.y, traits, speed, extras)
+        steps = steps_of(form, self._learning, extras, properties.scale, horizon)
+        self._observer = observer = Observer.of(steps, channels.y, properties, speed, extras)
         self._future = Prediction.of(
             observer, manipulated, channels.u.std, first_move, horizon, needed
         )
-        self._watch = watch.Watch.of(channels.y, _PATIENCE * natural.default)
+        self._supervisor = supervision.Supervisor.of(channels.y, _PATIENCE * natural.default)
         self._kernel: Any = switching.control_switching if on_off else solver.control
         # Compile, or read from the cache, now: a step in a real loop has no time for it.
         self._kernel.compile("(int64, int64)")  # type: ignore[attr-defined]
@@ -213,25 +210,21 @@ class MPC:
                 f"{', '.join(self._given)}. Make a new MPC, and reset it with recent data."
             )
         given, old, future = self._given | {name: value}, self._controller, self._future
-        settings, terminal = (
-            Settings.of(given, self.model.channels, future.manipulated),
-            old.terminal,
-        )
+        settings = Settings.of(given, self.model.channels, future.manipulated)
+        terminal = old.terminal
         settings.require_switchable(self._switched, self.inputs)
         if settings.error_bound_weights.size != old.settings.error_bound_weights.size:
             raise SettingError("error_bound_weight cannot be turned on or off. Make a new MPC.")
         if not name.endswith(("_min", "_max")):
-            terminal = Terminal.of(settings, self._traits, future.manipulated, future.first_move)
-        if (
-            terminal is not old.terminal
-            and (needed := terminal.stable_moves(self.horizon, self.control_horizon))
-            > self.control_horizon
-        ):
-            raise SettingError(
-                f"With {name}={value!r} the loop is unstable even on the model. Make a new MPC "
-                f"with control_horizon={needed}."
+            terminal = Terminal.of(
+                settings, self._properties, future.manipulated, future.first_move
             )
-        if terminal is not old.terminal:
+            needed = terminal.stable_moves(self.horizon, self.control_horizon)
+            if needed > self.control_horizon:
+                raise SettingError(
+                    f"With {name}={value!r} the loop is unstable even on the model. Make a new MPC "
+                    f"with control_horizon={needed}."
+                )
             terminal.restart(old.terminal.jacobian)
         last_disturbance = self._signals.last_disturbance
         self._adopt(given, self._assembled(settings, terminal).continuing(old))
@@ -253,14 +246,12 @@ class MPC:
             inputs = last_inputs(recent)
             self._follow(recent, inputs)
         self._controller.restart(inputs[manipulated])
-        self._watch.restart(self.model.channels.y)
+        self._supervisor.restart(self.model.channels.y)
         self._signals.restart(inputs)
         self._has_state, self._knows_input = recent is not None, recent is not None or u is not None
         # With feed-through, the next measurement is the last row of recent over again.
         self._first_stage = int(self._has_state and self.has_feedthrough)
-        self._missing: tuple[str, ...] = ()
-        self._failure: str | None = None
-        self._runs_away = self._off_target = False
+        self._alarms = Alarms(self.model.outputs)
         if self._learning:
             self._learning.restart(recent)
 
@@ -312,7 +303,7 @@ class MPC:
             self._learning.restart(None)
         elif self._learning and record[solver.OBSERVED]:
             self._learning.begin(self._observer.measured)
-        self._report(status, missing)
+        self._alarms.update(self._controller, status, missing, self._can_reach)
         return self._future.previous.copy()
 
     def run(
@@ -355,10 +346,7 @@ class MPC:
     @property
     def status(self) -> Status:
         """How the last step went."""
-        record = self._controller.record
-        converged, iterations = bool(record[solver.CONVERGED]), int(record[solver.ITERATIONS])
-        cost, trouble = float(record[solver.COST]), (self._runs_away, self._off_target)
-        return Status(self._missing, self._failure, converged, iterations, cost, *trouble)
+        return self._alarms.status(self._controller)
 
     @property
     def move(self) -> Vector:
@@ -381,11 +369,11 @@ class MPC:
         return f"MPC({list(self.inputs)} -> {list(self.model.outputs)}, horizon={self.horizon})"
 
     def _assembled(self, settings: Settings, terminal: Terminal) -> solver.Controller:
-        parts = self._observer, self._future, terminal, self._watch
+        parts = self._observer, self._future, terminal, self._supervisor
         return solver.Controller.of(settings, *parts, self.model.channels.u, self._max_iterations)
 
     def _adopt(self, given: dict[str, Any], controller: solver.Controller) -> None:
-        self._given = {name: _frozen(value) for name, value in given.items()}
+        self._given = {name: frozen(value) for name, value in given.items()}
         vars(self)["settings"] = controller.settings
         self._signals = Signals(self.model.channels, self.inputs, self.disturbances, controller)
         self._bind(controller)
@@ -426,8 +414,8 @@ class MPC:
     def _can_reach(self) -> bool:
         """Whether the model could hold the set points, and nothing else competes with them."""
         settings, observer, future = self.settings, self._observer, self._future
-        rivals = settings.prices, settings.target_weights, settings.error_bound_weights
-        if self.on_off or any(each.any() for each in rivals):
+        other_costs = settings.prices, settings.target_weights, settings.error_bound_weights
+        if self.on_off or any(each.any() for each in other_costs):
             return False
         bounds = Bounds(future.u_limits.low[0], future.u_limits.high[0])
         wanted = self._controller.wanted
@@ -444,7 +432,7 @@ class MPC:
     def _follow(self, recent: Data, u: Vector) -> None:
         """Put the observer and the terminal cost at the end of ``recent``."""
         follow(self._form, self._observer, recent)
-        jacobian = self._traits.jacobian
+        jacobian = self._properties.jacobian
         with suppress(Exception):  # The step then fails too, and says why.
             jacobian = self._form.step_with_jacobian(self._observer.state, u)[2]
         self._controller.terminal.restart(jacobian)
@@ -457,47 +445,3 @@ class MPC:
         with suppress(Exception):  # The step then fails too, and says why.
             self._follow(at_rest(self._plant, future.u[0], y), future.u[0])
         self._observer.measured[:] = y
-
-    def _report(self, status: int, missing: tuple[str, ...]) -> None:
-        """Keep what went wrong, and warn of it unless it was already so in the last step."""
-        measured, failure = self._observer.measured, None
-        record = self._watch.record.tolist()
-        runs_away, is_stuck, count = (
-            record[watch.RUNS_AWAY],
-            record[watch.IS_STUCK],
-            record[watch.COUNT],
-        )
-        off_target = bool(is_stuck) and (self._off_target if count else self._can_reach())
-        if math.isnan(sum(measured.tolist())) and not runs_away:
-            missing = (*compress(self.model.outputs, np.isnan(measured)), *missing)
-        if status != OK:
-            try:
-                raise_on_failure(status)
-            except Exception as error:  # A model may call the user's own functions.
-                failure = str(error) or type(error).__name__
-        is_news = (
-            (missing and missing != self._missing)
-            or (failure and not self._failure)
-            or runs_away > self._runs_away
-            or off_target > self._off_target
-        )
-        self._missing, self._failure = missing, failure
-        self._runs_away, self._off_target = bool(runs_away), off_target
-        if is_news:
-            warnings.warn(str(self.status), ControlWarning, stacklevel=3)
-
-
-def _distinct(keyword: str, given: Names, among: tuple[str, ...]) -> tuple[str, ...]:
-    names = () if given is None else as_names(given)
-    if len(set(positions(names, among, "input"))) < len(names):
-        raise SettingError(f"{keyword} is {given!r}; expected each name once.")
-    return names
-
-
-def _frozen(value: Any) -> Any:
-    """A copy of a setting that cannot be changed in place, which would have no effect."""
-    if isinstance(value, Mapping) or hasattr(value, "keys"):
-        named = dict(value)
-        if all(isinstance(key, str) for key in named):
-            return MappingProxyType(named)
-    return tuple(np.ravel(value).tolist()) if np.ndim(value) else value

@@ -17,7 +17,7 @@ import numpy as np
 
 from priorid.arrays import Matrix, Vector
 from priorid.compiled import DIVERGED, OK, call_step, inner, kernel, unpack
-from priorid.control.probing import Traits
+from priorid.control.probing import ModelProperties
 from priorid.control.reuse import Steps
 from priorid.control.vectors import add_multiple, add_outer, counts, transform
 from priorid.data import Scaling
@@ -55,20 +55,22 @@ class Observer(NamedTuple):
     column: Vector
 
     @classmethod
-    def of(cls, steps: Steps, y: Scaling, traits: Traits, speed: float, extras: int) -> "Observer":
+    def of(
+        cls, steps: Steps, y: Scaling, properties: ModelProperties, speed: float, extras: int
+    ) -> "Observer":
         """A filter for a step that writes ``extras`` values after the outputs."""
-        (noises, joint), inputs = traits.innovations.shape, traits.input_noise.size
+        (noises, joint), inputs = properties.innovations.shape, properties.input_noise.size
         outputs, size = y.std.size, joint - y.std.size
-        trust = _MOST_TRUST * traits.modelled * min(speed, 1.0) ** 2
+        trust = _MOST_TRUST * properties.modelled * min(speed, 1.0) ** 2
         guessed, fitted = speed**2 - trust, trust * (np.arange(noises) < outputs)
-        rate = speed / (_AVERAGED_SAMPLES + _AVERAGED_DEAD_TIME * traits.dead_time)
-        rate *= max(1 - traits.modelled * (1 - traits.leftover**2), _LEAST_AVERAGING)
+        rate = speed / (_AVERAGED_SAMPLES + _AVERAGED_DEAD_TIME * properties.dead_time)
+        rate *= max(1 - properties.modelled * (1 - properties.leftover**2), _LEAST_AVERAGING)
         return cls(
             steps,
             y.mean,
             y.std,
-            np.sqrt(guessed) * traits.input_noise,
-            np.sqrt(guessed / traits.energies + fitted)[:, None] * traits.innovations,
+            np.sqrt(guessed) * properties.input_noise,
+            np.sqrt(guessed / properties.energies + fitted)[:, None] * properties.innovations,
             (1 - trust) * y.std**2,
             -np.expm1(-rate),
             state=np.zeros(size),
@@ -86,7 +88,7 @@ class Observer(NamedTuple):
 
     def restart(self, state: Vector) -> None:
         """Take ``state`` for certain, and forget all errors."""
-        self.state[:], self.steps.evaluations[:], self.steps.leap[:] = state, 0, 0.0
+        self.state[:], self.steps.evaluations[:], self.steps.step_length[:] = state, 0, 0.0
         self.correction[:] = self.bias[:] = self.covariance[:] = 0.0
 
 
@@ -141,7 +143,7 @@ def observe(observer: Observer) -> int:
 def advance(observer: Observer) -> int:
     """Move ``state`` past the observed sample, whose inputs are now final."""
     steps, no_jacobian = observer.steps, observer.jacobian[:0]
-    steps.lateness[0] = steps.leap[0] = 0.0
+    steps.lateness[0] = steps.step_length[0] = 0.0
     status = call_step(steps.quick, observer.state, observer.u, observer.y, no_jacobian)
     add_multiple(observer.state, 1.0, observer.correction, observer.state.size)
     return status

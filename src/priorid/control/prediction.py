@@ -20,7 +20,7 @@ from priorid.model.machine import copy
 
 
 class Prediction(NamedTuple):
-    """The future as the controller is told it, and room for the model's answer to a plan."""
+    """The future as the controller is told it, and memory for the model's answer to a plan."""
 
     manipulated: Indices  # Which inputs the plan moves.
     u_std: Vector  # Theirs.
@@ -46,7 +46,7 @@ class Prediction(NamedTuple):
         horizon: int,
         moves: int,
     ) -> "Prediction":
-        """Room for plans of ``moves`` rows."""
+        """Memory for plans of ``moves`` rows."""
         size, variables = observer.state.size, moves * manipulated.size
         return cls(
             manipulated,

@@ -23,7 +23,7 @@ _RISE, _SHORTEST, _LONGEST = 0.9, 20, 100
 _USUAL_GROWTH, _MOST_GROWTH = 1e2, 1e5
 
 
-class Traits(NamedTuple):
+class ModelProperties(NamedTuple):
     """How soon the inputs act, and two kinds of white noise that could drive the model.
 
     One of each moves an output by about one standard deviation within the horizon, if the
@@ -88,7 +88,7 @@ def horizons(model: Model, points: list[Linearization], manipulated: Indices) ->
 
 def probe(
     model: Model, points: list[Linearization], manipulated: Indices, tracked: Mask, horizon: int
-) -> Traits:
+) -> ModelProperties:
     """Measure ``model``, and refuse a horizon within the dead time of a ``tracked`` output."""
     u_std, y_std = model.channels.u.std, model.channels.y.std
     corrections = _innovations(model, points[0])
@@ -115,7 +115,7 @@ def probe(
     is_linear = len(points) > 1 and np.allclose(jacobians, middle, rtol=1e-9, atol=0)
     modelled = _modelled(model)
     leftover = _leftover(points[0], corrections, horizon) if modelled else 1.0
-    return Traits(
+    return ModelProperties(
         dead_time, scale, input_noise, innovations, energies, modelled, leftover, middle, is_linear
     )
 

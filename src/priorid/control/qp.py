@@ -15,7 +15,7 @@ from priorid.arrays import Indices, Matrix, Vector
 from priorid.compiled import inner
 from priorid.control.vectors import add_multiple, dot
 
-# Hard rows give way by this share of their pull, so that dependent ones need no special case.
+# Hard rows give way by this share of their multiplier, so that dependent ones need no special case.
 _GIVE = 1e-11
 _FEASIBLE = 1e-9
 _ITERATIONS_PER_ROW = 4
@@ -35,19 +35,19 @@ class Qp(NamedTuple):
     working: Indices
     whitened: Matrix  # (rows, variables): side L^-1 a, for each working row
     gram: Matrix  # The Cholesky factor.
-    pulls: Vector  # How far the free minimum is beyond each working row's bound.
+    violations: Vector  # How far the free minimum is beyond each working row's bound.
     multipliers: Vector
     targets: Vector  # The multipliers that hold every working row exactly.
 
     @classmethod
     def of(cls, rows: Matrix, softness: Vector) -> "Qp":
-        """Room for problems with these constraint rows, which may change."""
+        """Memory for problems with these constraint rows, which may change."""
         count, size = rows.shape
-        low, high, sides, pulls, multipliers, targets = np.zeros((6, count))
+        low, high, sides, violations, multipliers, targets = np.zeros((6, count))
         gradient, x = np.zeros((2, size))
         working = np.zeros(count, dtype=np.int64), np.zeros_like(rows), np.zeros((count, count))
         problem = np.zeros((size, size)), gradient, rows, low, high, softness
-        return cls(*problem, x, sides, *working, pulls, multipliers, targets)
+        return cls(*problem, x, sides, *working, violations, multipliers, targets)
 
 
 @inner
@@ -84,7 +84,7 @@ def _hold(qp: Qp, count: int, row: int, side: float) -> None:
     qp.gram[count, count] += softness
     _extend_factor(qp.gram, count, softness)
     bound = qp.high[row] if side > 0 else -qp.low[row]
-    qp.pulls[count] = -dot(own, qp.gradient, size) - bound
+    qp.violations[count] = -dot(own, qp.gradient, size) - bound
     qp.working[count], qp.sides[row], qp.multipliers[count] = row, side, 0.0
 
 
@@ -94,7 +94,7 @@ def _release(qp: Qp, count: int, place: int) -> None:
     gram = qp.gram
     qp.sides[qp.working[place]] = 0.0
     for k in range(place, count - 1):
-        qp.working[k], qp.pulls[k] = qp.working[k + 1], qp.pulls[k + 1]
+        qp.working[k], qp.violations[k] = qp.working[k + 1], qp.violations[k + 1]
         qp.multipliers[k] = qp.multipliers[k + 1]
         for i in range(qp.x.size):
             qp.whitened[k, i] = qp.whitened[k + 1, i]
@@ -112,7 +112,7 @@ def _release(qp: Qp, count: int, place: int) -> None:
 def _move_multipliers(qp: Qp, count: int) -> int:
     """Go toward the targets until a multiplier reaches zero. Returns its place, or -1."""
     for k in range(count):
-        qp.targets[k] = qp.pulls[k]
+        qp.targets[k] = qp.violations[k]
     _solve_lower(qp.gram, qp.targets, count)
     _solve_upper(qp.gram, qp.targets, count)
     share, blocking = 1.0, -1

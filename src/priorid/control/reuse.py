@@ -19,8 +19,8 @@ from priorid.model.machine import copy
 
 # In each state's and input's scale. Later stages matter less, and will be planned again.
 _REACH, _LATER_REACH = 0.05, 0.75
-# A plan that has just moved far is rough anyway, so the reach is at least this share of the leap.
-_SHARE_OF_LEAP = 0.25
+# A plan that has just moved far is rough anyway, so the reach is at least this share of that move.
+_SHARE_OF_STEP = 0.25
 _KEPT_PER_STAGE, _MOST_SLOPES = 4, 10_000_000
 
 
@@ -31,7 +31,9 @@ class Steps(NamedTuple):
     quick: Handle
     evaluations: Indices  # (1,): how many so far. Setting it to 0 forgets them.
     lateness: Vector  # (1,): how far through the horizon the next call of ``quick`` is
-    leap: Vector  # (1,): the longest change of the plan in this sample, in standard deviations
+    step_length: (
+        Vector  # (1,): the longest change of the plan in this sample, in standard deviations
+    )
 
 
 class _Memory(NamedTuple):
@@ -39,10 +41,10 @@ class _Memory(NamedTuple):
     scale: Vector  # (state + inputs,)
     reach: float
     later_reach: float
-    share_of_leap: float
+    share_of_step: float
     evaluations: Indices
     lateness: Vector
-    leap: Vector
+    step_length: Vector
     points: Matrix  # (kept, state + inputs), in a ring
     values: Matrix  # (kept, state + outputs)
     jacobians: Tensor
@@ -74,7 +76,7 @@ def steps_of(
         scale,
         _REACH,
         _LATER_REACH,
-        _SHARE_OF_LEAP,
+        _SHARE_OF_STEP,
         *shared,
         np.zeros((kept, scale.size)),
         np.zeros((kept, rows)),
@@ -105,7 +107,7 @@ def _newest_near(memory: _Memory) -> int:
     kept = memory.points.shape[0]
     slot = memory.evaluations[0] % kept
     reach = memory.reach + memory.lateness[0] * (memory.later_reach - memory.reach)
-    reach = min(max(reach, memory.share_of_leap * memory.leap[0]), memory.later_reach)
+    reach = min(max(reach, memory.share_of_step * memory.step_length[0]), memory.later_reach)
     for _ in range(min(memory.evaluations[0], kept)):
         slot = (slot if slot else kept) - 1
         if _is_near(memory, slot, reach):

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -12,6 +13,7 @@ from priorid.checks import nonnegative, whole_number
 from priorid.control.probing import Horizons
 from priorid.control.status import ControlWarning
 from priorid.data import Channels
+from priorid.data.signals import Names, as_names, positions
 from priorid.errors import SettingError
 from priorid.model.levels import by_name
 
@@ -85,7 +87,7 @@ class Settings(NamedTuple):
         )
 
     def require_switchable(self, switched: Indices, names: tuple[str, ...]) -> None:
-        """An on/off input needs its two levels, and must be free to leap between them."""
+        """An on/off input needs its two levels, and must be free to switch between them."""
         for k in switched:
             if not np.isfinite([self.u.low[k], self.u.high[k]]).all():
                 raise SettingError(
@@ -188,3 +190,20 @@ def rate_bounds(low: PerChannel, high: PerChannel, names: tuple[str, ...]) -> Bo
             "is, so expected du_min <= 0 <= du_max."
         )
     return Bounds(lows, highs)
+
+
+def distinct_inputs(keyword: str, given: Names, among: tuple[str, ...]) -> tuple[str, ...]:
+    """The names that a setting lists, each of which must be ``among`` these, and once only."""
+    names = () if given is None else as_names(given)
+    if len(set(positions(names, among, "input"))) < len(names):
+        raise SettingError(f"{keyword} is {given!r}; expected each name once.")
+    return names
+
+
+def frozen(value: Any) -> Any:
+    """A copy of a setting that cannot be changed in place, which would have no effect."""
+    if isinstance(value, Mapping) or hasattr(value, "keys"):
+        named = dict(value)
+        if all(isinstance(key, str) for key in named):
+            return MappingProxyType(named)
+    return tuple(np.ravel(value).tolist()) if np.ndim(value) else value

@@ -16,8 +16,8 @@ from priorid.control.prediction import Prediction, allowed_setpoint, cost_of, pr
 from priorid.control.qp import solve_qp
 from priorid.control.settings import Bounds, Settings
 from priorid.control.subproblem import Subproblem, pose
+from priorid.control.supervision import Supervisor, check_errors, check_range
 from priorid.control.terminal import Terminal, follow_plan
-from priorid.control.watch import Watch, watch_errors, watch_range
 from priorid.data import Scaling
 from priorid.model.machine import copy
 
@@ -40,7 +40,7 @@ class Controller(NamedTuple):
     observer: Observer
     future: Prediction
     terminal: Terminal
-    watch: Watch
+    supervisor: Supervisor
     problem: Subproblem
     max_iterations: int
     usual: Bounds  # The range from which other starts are drawn.
@@ -59,11 +59,11 @@ class Controller(NamedTuple):
         observer: Observer,
         future: Prediction,
         terminal: Terminal,
-        watch: Watch,
+        supervisor: Supervisor,
         u: Scaling,
         max_iterations: int,
     ) -> "Controller":
-        """Room for the plans of ``future``. ``u`` describes the model's training inputs."""
+        """Memory for the plans of ``future``. ``u`` describes the model's training inputs."""
         (horizon, outputs), inputs = future.setpoints.shape, future.manipulated.size
         moves = future.slopes.shape[2] // inputs
         usual = (np.clip(end[future.manipulated], *settings.u) for end in (u.low, u.high))
@@ -72,7 +72,7 @@ class Controller(NamedTuple):
             observer,
             future,
             terminal,
-            watch,
+            supervisor,
             Subproblem.of(
                 settings, future, observer.y_std, settings.u.channels, settings.y.channels
             ),
@@ -202,7 +202,7 @@ def _set_trial(controller: Controller, share: float) -> float:
 @inner
 def optimise(controller: Controller, start: int) -> int:
     """Improve the plan, with at most ``max_iterations`` more predictions."""
-    record, share, leap = controller.record, 1.0, controller.observer.steps.leap
+    record, share, step_length = controller.record, 1.0, controller.observer.steps.step_length
     status = _start(controller, start)
     if status != OK:
         return status
@@ -216,7 +216,7 @@ def optimise(controller: Controller, start: int) -> int:
             keep_trial(controller)
             record[CONVERGED] = is_exact
             break
-        record[ITERATIONS], leap[0] = record[ITERATIONS] + 1, max(leap[0], length)
+        record[ITERATIONS], step_length[0] = record[ITERATIONS] + 1, max(step_length[0], length)
         status = try_plan(controller, start)
         if status == RAISED:
             return status
@@ -233,12 +233,12 @@ def optimise(controller: Controller, start: int) -> int:
 
 
 @inner
-def _watch(controller: Controller) -> None:
+def _supervise(controller: Controller) -> None:
     wanted, measured = controller.wanted, controller.observer.measured
     for j in range(wanted.size):
         is_tracked = controller.settings.error_weights[j] > 0
         wanted[j] = allowed_setpoint(controller.future, 0, j) if is_tracked else np.nan
-    watch_range(controller.watch, measured, wanted)
+    check_range(controller.supervisor, measured, wanted)
 
 
 @inner
@@ -252,14 +252,14 @@ def begin_step(controller: Controller, start: int) -> int:
     record[LAST_COST] = record[COST]
     record[COST], record[ITERATIONS], record[CONVERGED] = np.inf, 0.0, 0.0
 
-    _watch(controller)
+    _supervise(controller)
     seen = advance(observer) if record[OBSERVED] else OK
     copy(future.u[0], observer.u)
     for k in range(manipulated.size):
         observer.u[manipulated[k]] = future.previous[k]
     if seen == OK and not start:
         seen = observe(observer)
-    watch_errors(controller.watch, observer.measured, controller.wanted)
+    check_errors(controller.supervisor, observer.measured, controller.wanted)
     return seen
 
 

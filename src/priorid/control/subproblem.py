@@ -30,7 +30,7 @@ class Subproblem(NamedTuple):
     bounded_y: Indices
     y_std: Vector
     end_slopes: Matrix  # (z, variables): those of the z of the terminal cost
-    pulled: Vector  # (variables,)
+    weighted_slopes: Vector  # (variables,)
 
     @classmethod
     def of(
@@ -66,9 +66,9 @@ def _pose_cost(qp: Qp, future: Prediction, settings: Settings, plan: Matrix) -> 
         for k in range(inputs):
             i, std = row * inputs + k, future.u_std[k]
             weight = settings.move_weights[k] * std**2
-            pull = weight * move_of(future, plan, row, k) / std
+            move_gradient = weight * move_of(future, plan, row, k) / std
             hessian[i, i] += weight + DAMPING
-            gradient[i] += pull
+            gradient[i] += move_gradient
             samples, miss = samples_of(future, plan, row), plan[row, k] - settings.targets[k]
             hessian[i, i] += samples * settings.target_weights[k] * std**2
             gradient[i] += (
@@ -77,32 +77,39 @@ def _pose_cost(qp: Qp, future: Prediction, settings: Settings, plan: Matrix) -> 
             if row:
                 hessian[i - inputs, i - inputs] += weight
                 hessian[i, i - inputs] -= weight
-                gradient[i - inputs] -= pull
+                gradient[i - inputs] -= move_gradient
 
 
 @inner
 def _pose_terminal(problem: Subproblem, future: Prediction, weights: Matrix) -> None:
-    qp, slopes, pulled, size = problem.qp, problem.end_slopes, problem.pulled, weights.shape[0]
+    qp, slopes, weighted_slopes, size = (
+        problem.qp,
+        problem.end_slopes,
+        problem.weighted_slopes,
+        weights.shape[0],
+    )
     states, horizon = future.state.size, future.setpoints.shape[0]
     before, after = future.state_slopes[horizon % 2], future.state_slopes[1 - horizon % 2]
     for i in range(states):
-        for v in range(pulled.size):
+        for v in range(weighted_slopes.size):
             slopes[i, v] = after[i, v] - before[i, v]
     for j in range(future.setpoints.shape[1]):
         copy(future.slopes[horizon, j], slopes[states + j])
     for i in range(size):
-        pulled.fill(0.0)
+        weighted_slopes.fill(0.0)
         for k in range(size):
             if counts(weights[i, k]):
-                add_multiple(pulled, weights[i, k], slopes[k], pulled.size)
-        add_multiple(qp.gradient, dot(weights[i], future.end, size), slopes[i], pulled.size)
-        for v in range(pulled.size):
+                add_multiple(weighted_slopes, weights[i, k], slopes[k], weighted_slopes.size)
+        add_multiple(
+            qp.gradient, dot(weights[i], future.end, size), slopes[i], weighted_slopes.size
+        )
+        for v in range(weighted_slopes.size):
             if slopes[i, v] != 0.0:
-                add_multiple(qp.hessian[v], slopes[i, v], pulled, v + 1)
+                add_multiple(qp.hessian[v], slopes[i, v], weighted_slopes, v + 1)
 
 
 @inlined
-def _set_room(qp: Qp, row: int, low: float, high: float, value: float, std: float) -> int:
+def _set_bounds(qp: Qp, row: int, low: float, high: float, value: float, std: float) -> int:
     qp.low[row], qp.high[row] = (low - value) / std, (high - value) / std
     return row + 1
 
@@ -117,13 +124,13 @@ def pose(
     _pose_terminal(problem, future, terminal.weights)
     for move in range(plan.shape[0]):
         for k in problem.bounded_u:
-            row = _set_room(
+            row = _set_bounds(
                 qp, row, u.low[move, k], u.high[move, k], plan[move, k], future.u_std[k]
             )
     for move in range(plan.shape[0]):
         for k in problem.bounded_du:
             change = move_of(future, plan, move, k)
-            row = _set_room(qp, row, du.low[k], du.high[k], change, future.u_std[k])
+            row = _set_bounds(qp, row, du.low[k], du.high[k], change, future.u_std[k])
             # A first move from outside the input bounds may have had to break the rate bound.
             qp.low[row - 1], qp.high[row - 1] = min(qp.low[row - 1], 0), max(qp.high[row - 1], 0)
     for stage in range(1, future.y.shape[0]):
@@ -131,4 +138,4 @@ def pose(
             for i in range(qp.x.size):
                 qp.rows[row, i] = future.slopes[stage, j, i] / problem.y_std[j]
             low, high = y.low[stage - 1, j], y.high[stage - 1, j]
-            row = _set_room(qp, row, low, high, future.y[stage, j], problem.y_std[j])
+            row = _set_bounds(qp, row, low, high, future.y[stage, j], problem.y_std[j])

@@ -28,7 +28,7 @@ _LONGEST_RUN, _MOST_INVERSIONS = 32, 100
 
 
 class Switching(NamedTuple):
-    """A controller, and room for the search."""
+    """A controller, and memory for the search."""
 
     controller: Controller
     switched: Indices  # Among the manipulated inputs.
@@ -39,7 +39,7 @@ class Switching(NamedTuple):
 
     @classmethod
     def of(cls, controller: Controller, switched: Indices) -> "Switching":
-        """Room for the plans of ``controller``."""
+        """Memory for the plans of ``controller``."""
         (last, best), qp = np.zeros((2, *controller.plan.shape)), controller.problem.qp
         values = np.zeros((2, qp.low.size))
         return cls(controller, switched, last, best, np.zeros_like(qp.x), values)

@@ -18,7 +18,7 @@ import numpy as np
 
 from priorid.arrays import Indices, Matrix, Vector
 from priorid.compiled import Frame, inner, kernel, unpack
-from priorid.control.probing import Traits
+from priorid.control.probing import ModelProperties
 from priorid.control.settings import Settings
 from priorid.control.vectors import add_multiple, add_outer, counts, dot, transform
 from priorid.model.machine import copy
@@ -53,15 +53,15 @@ class Terminal(NamedTuple):
 
     @classmethod
     def of(
-        cls, settings: Settings, traits: Traits, manipulated: Indices, first_move: int
+        cls, settings: Settings, properties: ModelProperties, manipulated: Indices, first_move: int
     ) -> "Terminal":
-        """The cost to go of the linearisation in ``traits``."""
-        states = len(traits.jacobian) - settings.error_weights.size
+        """The cost to go of the linearisation in ``properties``."""
+        states = len(properties.jacobian) - settings.error_weights.size
         targeted = settings.target_weights if settings.target_weights.any() else np.empty(0)
         stage_weights = np.concatenate([np.zeros(states), settings.error_weights, targeted])
         size, least = (
             stage_weights.size,
-            _LEAST_MOVE_WEIGHT / traits.scale[states + manipulated] ** 2,
+            _LEAST_MOVE_WEIGHT / properties.scale[states + manipulated] ** 2,
         )
         first, cost_to_go, weights, product = np.zeros((4, size, size))
         terminal = cls(
@@ -70,10 +70,10 @@ class Terminal(NamedTuple):
             stage_weights,
             np.maximum(settings.move_weights, least),
             1 - first_move,
-            int(traits.is_linear),
-            traits.jacobian.copy(),
+            int(properties.is_linear),
+            properties.jacobian.copy(),
             np.eye(size),
-            np.eye(manipulated.size, size, len(traits.jacobian)),
+            np.eye(manipulated.size, size, len(properties.jacobian)),
             first,
             cost_to_go,
             weights,
@@ -107,9 +107,9 @@ class Terminal(NamedTuple):
         iterate(frame.address, self.last_input_is_held, 1.0, 1)
         iterate(frame.address, horizon - moves, 1.0, 0)
         iterate(frame.address, moves - 1, 1.0, 1)
-        pull = g.T @ (own.cost_to_go + np.diag(self.stage_weights))
+        weighted = g.T @ (own.cost_to_go + np.diag(self.stage_weights))
         try:
-            gain = np.linalg.solve(np.diag(self.move_weights) + pull @ g, pull @ f)
+            gain = np.linalg.solve(np.diag(self.move_weights) + weighted @ g, weighted @ f)
             return float(np.abs(np.linalg.eigvals(f - g @ gain)).max())
         except np.linalg.LinAlgError:
             return np.inf

@@ -113,7 +113,9 @@ def _delays(
     rows, notes = [], []
     for j, (input, signal) in enumerate(inputs.items()):
         loops = [
-            y for i, y in enumerate(outputs) if moments.foretells(i, j) or moments.opposes(i, j)
+            y
+            for i, y in enumerate(outputs)
+            if moments.granger_causes(i, j) or moments.opposes(i, j)
         ]
         if loops and repeats(signal):
             loops = []

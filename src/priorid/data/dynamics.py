@@ -62,8 +62,8 @@ class Moments:
         left, whole = (self._given(self.u[input][:1], known).item() for known in (others, []))
         return 1 - left / whole
 
-    def foretells(self, output: int, input: int) -> bool:
-        """Whether the output's past foretells the input beyond the inputs' own past (Granger)."""
+    def granger_causes(self, output: int, input: int) -> bool:
+        """Whether the output's past predicts the input beyond the inputs' own past (Granger)."""
         return self._helps(self.y[output][1:], self.u[input][0], [u[1:] for u in self.u], 0.03)
 
     def opposes(self, output: int, input: int) -> bool:

@@ -23,7 +23,7 @@ _JUMP = 8.0  # Typical errors, beyond which a move is taken for an operator's or
 def controlled_inputs(data: Data) -> list[str]:
     """The inputs that react to the outputs, as a controller's do.
 
-    The first test is Granger's: the outputs' past foretells the input beyond its own past and that
+    The first test is Granger's: the outputs' past predicts the input beyond its own past and that
     of the other inputs. A controller that acts within the sample shows in the present output: it
     moves the input against the plant's response, or explains all but the jumps of the set point.
     Logged set points explain those too. A periodic input was planned, whatever the tests say.

@@ -194,8 +194,10 @@ class _Block:
         keep &= (runs.starts > 0) | (runs.lengths < self.first_step)
         # Where many events of one size fail, those that pass are the same thing by chance.
         failed = saved[~keep & (saved > 2 * least * fit.noise**2)]
-        rivals, peers = (len(x) - np.sort(x).searchsorted(saved / 4) for x in (failed, saved[keep]))
-        keep &= (rivals <= 1 + peers / 3) | (peaks > _LARGE)
+        unexplained, peers = (
+            len(x) - np.sort(x).searchsorted(saved / 4) for x in (failed, saved[keep])
+        )
+        keep &= (unexplained <= 1 + peers / 3) | (peaks > _LARGE)
         # Far smaller ones wait for a regression that the largest no longer spoil.
         is_new = runs.max(np.abs(fit.errors[found])) == 0
         keep &= ~is_new | (peaks > peaks[keep & is_new].max(initial=0) / 20)

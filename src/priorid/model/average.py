@@ -169,6 +169,12 @@ class Average(Model, kind="model.average"):
             parts += [member.plant_state(own), outputs]
         return np.concatenate(parts)
 
+    def components(self) -> list[tuple[Vector, Model]]:
+        pairs = zip(self.weights, self.members, strict=True)
+        return [
+            (w * own, each) for w, member in pairs if w.any() for own, each in member.components()
+        ]
+
     def draws(self, n: int = 200, seed: int = 0) -> list[Model]:
         """Draws of the members, as their weights say. One that has none stands as it is."""
         rng, n = np.random.default_rng(whole_number("seed", seed)), whole_number("n", n, 1)

@@ -1,6 +1,7 @@
 """Step and frequency responses, poles and static curves, with their 95% bands over the draws."""
 
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +25,7 @@ def step(plausible: Plausible, sizes: Vector, samples: int) -> Band:
     The full model runs. A run is NaN from where it diverges.
     """
 
-    def of(model: Model, point: Point) -> Tensor:
+    def of(model: Any, point: Point) -> Tensor:
         if model.is_linear:
             return point.system.step_response(samples)
         return _effects(model, plausible.u, point.y, sizes, samples) / sizes

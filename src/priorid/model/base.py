@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,6 +16,7 @@ from priorid.data.signals import with_units
 from priorid.errors import ModelFileError, SettingError
 from priorid.model import operating, running
 from priorid.model.calibration import Calibration
+from priorid.model.headline import headline
 from priorid.model.levels import Levels, as_state
 from priorid.model.linearization import Linearization
 from priorid.model.machine import Dynamics, stepped
@@ -23,13 +24,11 @@ from priorid.model.operating import StaticCurve
 from priorid.model.run import Run
 from priorid.model.scores import Scores
 from priorid.model.steady import RestFinder
+from priorid.model.step_info import StepInfo, step_info
 from priorid.model.stepper import Stepper, as_sample
 from priorid.storage import Deferred, Storable, read_archive, write_archive
-from priorid.summary import Opening, Summary
+from priorid.summary import Headline, Summary
 from priorid.symbolic import Expression
-
-if TYPE_CHECKING:
-    from priorid.model.step_info import StepInfo
 
 NO_DRAWS = (
     "This model has no record of its uncertainty. That comes from fit or identify, so fit it "
@@ -145,6 +144,10 @@ class Model(Storable, ABC):
         """This model's state, from that of its :meth:`innovation_form`."""
         return state[: self.state_size]
 
+    def components(self) -> list[tuple[Vector, "Model"]]:
+        """The models that this one is an average of, each with its weight for each output."""
+        return [(np.ones(len(self.outputs)), self)]
+
     def draws(self, n: int = 200, seed: int = 0) -> list["Model"]:
         """``n`` models that the training data cannot tell from this one.
 
@@ -231,7 +234,7 @@ class Model(Storable, ABC):
         """
         return operating.static_curve(self, u, input)
 
-    def step_info(self) -> "StepInfo":
+    def step_info(self) -> StepInfo:
         """The gain, settling time and dead time of each path, with 95% intervals over the draws.
 
         They hold for small steps from the inputs' training means. A printed model opens with them.
@@ -239,9 +242,7 @@ class Model(Storable, ABC):
         return self._step_info
 
     @cached_property
-    def _step_info(self) -> "StepInfo":
-        from priorid.model.step_info import step_info
-
+    def _step_info(self) -> StepInfo:
         return step_info(self)
 
     def to_control(self) -> Any:
@@ -275,12 +276,10 @@ class Model(Storable, ABC):
         facts = {"inputs": u or "none", "outputs": y}
         if self.dt is not None:
             facts["sample time"] = f"{self.dt:g}"
-        return Summary(self.title, facts, opening=self._opening)
+        return Summary(self.title, facts, headline=self._headline)
 
-    def _opening(self) -> Opening:
-        from priorid.model.opening import opening
-
-        return opening(self)
+    def _headline(self) -> Headline:
+        return headline(self, self.step_info)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file of JSON and arrays. A failure leaves any old file whole."""

@@ -15,7 +15,7 @@ from scipy import linalg, optimize, signal
 
 from priorid.arrays import Mask, Matrix, Vector
 from priorid.data import Channels
-from priorid.model.linearization import Linearization, as_frequencies
+from priorid.model.levels import as_frequencies
 from priorid.summary import Summary, Table
 
 _ROUNDING = 1e-9
@@ -39,9 +39,9 @@ class Continuous:
     is_exact: Mask
 
     @classmethod
-    def of(cls, point: Linearization) -> "Continuous":
+    def of(cls, channels: Channels, point: "System") -> "Continuous":
         """Convert each pair of channels by itself, since each may have its own dead time."""
-        (outputs, inputs), dt = point.D.shape, point.channels.dt or 1.0
+        (outputs, inputs), dt = point.D.shape, channels.dt or 1.0
         numerators: list[list[Vector]] = [[] for _ in range(outputs)]
         denominators: list[list[Vector]] = [[] for _ in range(outputs)]
         delay, is_exact = np.zeros(point.D.shape), np.ones(point.D.shape, dtype=bool)
@@ -51,7 +51,7 @@ class Continuous:
             powers = dt ** -np.arange(len(bottom), dtype=float)  # From s per sample.
             numerators[j].append(top * powers[-len(top) :])
             denominators[j].append(bottom * powers)
-        return cls(point.channels, numerators, denominators, delay * dt, is_exact)
+        return cls(channels, numerators, denominators, delay * dt, is_exact)
 
     def frequency_response(self, frequencies: ArrayLike) -> NDArray[np.complex128]:
         """G(iw) with the dead times: (frequencies, outputs, inputs)."""
@@ -67,7 +67,7 @@ class Continuous:
         """A python-control ``TransferFunction``. It has no place for ``delay``."""
         from priorid.model.python_control import transfer_function
 
-        return transfer_function(self)
+        return transfer_function(self.channels, self.numerators, self.denominators)
 
     def summary(self) -> Summary:
         """Each pair's polynomials and dead time."""

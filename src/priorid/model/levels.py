@@ -80,3 +80,11 @@ def as_state(state: ArrayLike, size: int) -> Vector:
     raise SettingError(
         f"state is {state!r}; expected {size} numbers, as model.initial_state(history) gives."
     )
+
+
+def as_frequencies(frequencies: ArrayLike) -> Vector:
+    """One or more angular frequencies as a vector."""
+    with suppress(ValueError):
+        if (values := np.ravel(frequencies)).dtype.kind in "fiu" and np.isfinite(values).all():
+            return values.astype(float)
+    raise SettingError(f"frequencies is {frequencies!r}; expected finite real numbers.")

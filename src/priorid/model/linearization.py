@@ -1,7 +1,6 @@
 """A model's small-signal behaviour at one point."""
 
 import os
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -13,7 +12,7 @@ from priorid.arrays import Matrix, Tensor, Vector
 from priorid.checks import whole_number
 from priorid.compiled import Frame
 from priorid.data import Channels
-from priorid.errors import SettingError
+from priorid.model.levels import as_frequencies
 from priorid.model.machine import stepped
 from priorid.products import MATLAB
 from priorid.storage import replacing
@@ -108,9 +107,9 @@ class Linearization:
 
     def to_continuous(self) -> "Continuous":
         """Transfer functions in s, with the dead times kept apart."""
-        from priorid.model.continuous import Continuous
+        from priorid.model.continuous import Continuous, System
 
-        return Continuous.of(self)
+        return Continuous.of(self.channels, System(self.A, self.B, self.C, self.D))
 
     def to_scipy(self) -> Any:
         """A discrete ``scipy.signal.StateSpace``.
@@ -128,7 +127,7 @@ class Linearization:
         """A python-control ``StateSpace`` with the channels' names and the sample time."""
         from priorid.model.python_control import linear_system
 
-        return linear_system(self)
+        return linear_system(self.channels, self.A, self.B, self.C, self.D)
 
     def to_mat(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write a MATLAB file, for ``ss(A, B, C, D, Ts)`` and ``tf(num, den, "IODelay", delay)``.
@@ -178,11 +177,3 @@ class Linearization:
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
-
-
-def as_frequencies(frequencies: ArrayLike) -> Vector:
-    """One or more angular frequencies as a vector."""
-    with suppress(ValueError):
-        if (values := np.ravel(frequencies)).dtype.kind in "fiu" and np.isfinite(values).all():
-            return values.astype(float)
-    raise SettingError(f"frequencies is {frequencies!r}; expected finite real numbers.")

@@ -1,7 +1,7 @@
 """From what a user says of an operating point, to that point or to a curve of them."""
 
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,10 +12,8 @@ from priorid.errors import ConvergenceError, SettingError
 from priorid.model.levels import Levels, as_level, as_levels, as_state, by_name, channel
 from priorid.model.linearization import Linearization
 from priorid.model.machine import RUN_FAILURES
+from priorid.model.protocol import StateMachine
 from priorid.model.steady import Goal, RestFinder
-
-if TYPE_CHECKING:
-    from priorid.model.base import Model
 
 _CURVE_POINTS = 50
 
@@ -30,7 +28,7 @@ class StaticCurve(NamedTuple):
 
 
 def linearize(
-    model: "Model", u: Levels | None, y: Levels | None, state: ArrayLike | None
+    model: StateMachine, u: Levels | None, y: Levels | None, state: ArrayLike | None
 ) -> Linearization:
     """See :meth:`Model.linearize`."""
     channels = model.channels
@@ -59,7 +57,7 @@ def linearize(
     return finder.reaching(goal, level)
 
 
-def static_curve(model: "Model", u: Levels | None, input: str | None) -> StaticCurve:
+def static_curve(model: StateMachine, u: Levels | None, input: str | None) -> StaticCurve:
     """See :meth:`Model.static_curve`."""
     scaling = model.channels.u
     if u is None or input is not None:

@@ -11,10 +11,9 @@ from numpy.typing import NDArray
 from priorid.arrays import Matrix, Vector
 from priorid.data import Channels
 from priorid.errors import PrioridError, SettingError
-from priorid.model.average import Average
-from priorid.model.base import Model
 from priorid.model.linearization import Linearization
 from priorid.model.machine import RUN_FAILURES
+from priorid.model.protocol import StateMachine
 from priorid.model.small_signal import SmallSignal
 from priorid.model.steady import RestFinder, held
 
@@ -54,7 +53,7 @@ class Point:
     drawn from. If that rests and this does not, this one ``is_lost``.
     """
 
-    def __init__(self, model: Model, u: Vector, parent: "Point | None" = None) -> None:
+    def __init__(self, model: StateMachine, u: Vector, parent: "Point | None" = None) -> None:
         core, self.taps = model.without_delays()
         self.model, self._finder, v, rest = model, RestFinder(core), u[self.taps[:, 0]], None
         if model.is_linear:  # It is the same everywhere.
@@ -103,10 +102,10 @@ class Point:
 class Plausible:
     """``model`` and its draws under the inputs ``u``, by default their training means."""
 
-    def __init__(self, model: Model, u: Vector | None = None, *, drawn: bool = True) -> None:
+    def __init__(self, model: StateMachine, u: Vector | None = None, *, drawn: bool = True) -> None:
         self.model, self.u = model, model.channels.u.mean if u is None else u
         self._is_drawn = drawn
-        self._members = [(weight, Point(each, self.u)) for weight, each in _members(model)]
+        self._members = [(weight, Point(each, self.u)) for weight, each in model.components()]
 
     @cached_property
     def system(self) -> SmallSignal:
@@ -130,7 +129,9 @@ class Plausible:
             models = self.model.draws(count) if self._is_drawn else []
         except SettingError:
             models = []
-        points: dict[Model, Point | None] = {point.model: point for _, point in self._members}
+        points: dict[StateMachine, Point | None] = {
+            point.model: point for _, point in self._members
+        }
         if all(model in points for model in models):  # Members that have no draws of their own.
             return []
         for model in models:
@@ -148,7 +149,7 @@ class Plausible:
         """The band of ``function`` over the draws, about the model's ``own`` value."""
         return band(own, np.array(self.each(function, np.full_like(own, np.nan))))
 
-    def _parent(self, model: Model) -> Point | None:
+    def _parent(self, model: StateMachine) -> Point | None:
         """The member that has this model's form, and the nearest parameters."""
         theta = np.asarray(getattr(model, "theta", ()))
         distances = {
@@ -158,14 +159,6 @@ class Plausible:
             and (own := np.asarray(getattr(point.model, "theta", ()))).shape == theta.shape
         }
         return min(distances, key=distances.__getitem__, default=None)
-
-
-def _members(model: Model) -> list[tuple[Vector, Model]]:
-    """The models that count in ``model``, each with its weight for each output."""
-    if not isinstance(model, Average):
-        return [(np.ones(len(model.outputs)), model)]
-    pairs = zip(model.weights, model.members, strict=True)
-    return [(w * share, each) for w, member in pairs if w.any() for share, each in _members(member)]
 
 
 def _unless_failing(function: Callable[[Any], T], argument: Any) -> T | None:

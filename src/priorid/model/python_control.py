@@ -1,6 +1,6 @@
 """Models and their linearisations as systems of python-control, which is an optional extra."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -8,32 +8,28 @@ from priorid.arrays import Matrix, Vector
 from priorid.data import Channels
 from priorid.errors import SettingError
 from priorid.model.machine import stepped
+from priorid.model.protocol import StateMachine
 
 try:
     import control
 except ImportError as error:
     raise ImportError('to_control needs python-control: pip install "priorid[export]".') from error
 
-if TYPE_CHECKING:
-    from priorid.model.base import Model
-    from priorid.model.continuous import Continuous
-    from priorid.model.linearization import Linearization
 
-
-def linear_system(point: "Linearization") -> Any:
-    """The deviations from ``point``, as a ``StateSpace``."""
-    if not point.channels.inputs:
+def linear_system(channels: Channels, *matrices: Matrix) -> Any:
+    """A, B, C and D as a ``StateSpace``."""
+    if not channels.inputs:
         raise SettingError("python-control has no linear system without inputs. Use to_scipy().")
-    return control.ss(point.A, point.B, point.C, point.D, **_signals(point.channels))
+    return control.ss(*matrices, **_signals(channels))
 
 
-def transfer_function(system: "Continuous") -> Any:
-    """``system`` without its dead times."""
-    signals = _signals(system.channels) | {"dt": 0}
-    return control.tf(system.numerators, system.denominators, **signals)
+def transfer_function(channels: Channels, *polynomials: list[list[Vector]]) -> Any:
+    """Numerators and denominators in s, as a ``TransferFunction``."""
+    signals = _signals(channels) | {"dt": 0}
+    return control.tf(*polynomials, **signals)
 
 
-def nonlinear_system(model: "Model") -> Any:
+def nonlinear_system(model: StateMachine) -> Any:
     """The free run of ``model``, as a ``NonlinearIOSystem`` on the model's own state."""
     step, size, inputs = model.dynamics().step, model.state_size, len(model.inputs)
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
@@ -12,9 +12,6 @@ from priorid.data import Data
 from priorid.errors import DataError, SettingError
 from priorid.model.calibration import Calibration, Interval, with_previous_row
 from priorid.model.scores import Scores
-
-if TYPE_CHECKING:
-    from priorid.model.base import Model
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,7 +23,7 @@ class Run:
     before each experiment in ``past``.
     """
 
-    model: "Model"
+    model: Any  # The Model that made it.
     data: Data
     _outputs: tuple[Matrix, ...]
     init: int

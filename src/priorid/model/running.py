@@ -2,7 +2,7 @@
 
 from functools import partial
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,14 +15,12 @@ from priorid.data.dataset import require_data
 from priorid.data.signals import picked
 from priorid.errors import DataError, SettingError
 from priorid.model.machine import Dynamics, Machine
+from priorid.model.protocol import StateMachine
 from priorid.model.run import Run
 from priorid.model.steady import held
 
-if TYPE_CHECKING:
-    from priorid.model.base import Model
 
-
-def measured_run(model: "Model", data: Data, init: int | None, horizon: int | None) -> Run:
+def measured_run(model: StateMachine, data: Data, init: int | None, horizon: int | None) -> Run:
     """Start each experiment from its first ``init`` rows; run free if ``horizon`` is None."""
     if not require_data(data).outputs:
         raise DataError('The data has no measured outputs to start from. Pass start="steady".')
@@ -56,7 +54,7 @@ def measured_run(model: "Model", data: Data, init: int | None, horizon: int | No
     return Run(model, data, tuple(outputs), unscored, horizon)
 
 
-def planned_run(model: "Model", u: Any, start: str | Data | None, form: "Model") -> Run:
+def planned_run(model: StateMachine, u: Any, start: str | Data | None, form: StateMachine) -> Run:
     """Run this ``form`` of the model under ``u``, from rest or from the end of ``start``."""
     data = _planned(model, u)
     outputs, pasts, dynamics = [], [], form.dynamics()
@@ -71,7 +69,7 @@ def planned_run(model: "Model", u: Any, start: str | Data | None, form: "Model")
     return Run(model, data, tuple(outputs), init=0, horizon=None, past=tuple(pasts))
 
 
-def starting_point(model: "Model", start: str | Data, u: Vector) -> tuple[Vector, Data]:
+def starting_point(model: StateMachine, start: str | Data, u: Vector) -> tuple[Vector, Data]:
     """The state that ``start`` stands for, and the samples that led to it."""
     if isinstance(start, str):
         if start != "steady":
@@ -86,11 +84,11 @@ def starting_point(model: "Model", start: str | Data, u: Vector) -> tuple[Vector
     return model.initial_state(history), history
 
 
-def _machine(model: "Model", dynamics: Dynamics, experiment: Data, y: Matrix) -> Machine:
+def _machine(model: StateMachine, dynamics: Dynamics, experiment: Data, y: Matrix) -> Machine:
     return Machine(dynamics, model.channels, experiment.u, experiment.y, y)
 
 
-def _started(machine: Machine, model: "Model", experiment: Data, row: int) -> Machine:
+def _started(machine: Machine, model: StateMachine, experiment: Data, row: int) -> Machine:
     first = row - model.history if model.has_finite_memory else 0
     if first == row:  # A static model, or one that needs no history.
         rest = np.zeros(model.state_size)
@@ -100,7 +98,7 @@ def _started(machine: Machine, model: "Model", experiment: Data, row: int) -> Ma
 
 
 def _predict(
-    model: "Model", dynamics: Dynamics, experiment: Data, y: Matrix, init: int, horizon: int
+    model: StateMachine, dynamics: Dynamics, experiment: Data, y: Matrix, init: int, horizon: int
 ) -> None:
     stop = len(y) - horizon + 1
     if not model.has_finite_memory or np.isnan(experiment.y).any():
@@ -117,7 +115,7 @@ def _predict(
     in_threads(make_work, init, stop, "Predicting")
 
 
-def _planned(model: "Model", u: Any) -> Data:
+def _planned(model: StateMachine, u: Any) -> Data:
     """The planned inputs in the model's channels, beside any measured outputs, to score by."""
     if isinstance(u, Integral) and not model.inputs:
         u = np.empty((whole_number("The number of steps", u, 1), 0))

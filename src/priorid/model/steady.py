@@ -1,6 +1,6 @@
 """Where a model comes to rest: under given inputs, or with given outputs."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,9 +11,7 @@ from priorid.data import Data
 from priorid.errors import ConvergenceError, DivergenceError
 from priorid.model.linearization import Linearization
 from priorid.model.machine import RUN_FAILURES, RUNAWAY, Machine
-
-if TYPE_CHECKING:
-    from priorid.model.base import Model
+from priorid.model.protocol import StateMachine
 
 _SETTLING_STEPS = (200, 2_000, 20_000)
 _NEWTON_STEPS = 40
@@ -32,7 +30,7 @@ class Goal(NamedTuple):
 class RestFinder:
     """Solves state = step(state, u) for one model. Each answer is the linearisation there."""
 
-    def __init__(self, model: "Model") -> None:
+    def __init__(self, model: StateMachine) -> None:
         self._model, self._channels, self._dynamics = model, model.channels, model.dynamics()
 
     def under(self, u: Vector) -> Linearization:
@@ -107,7 +105,7 @@ class RestFinder:
         return bool(np.abs(self._channels.y.scaled(rest.y)).max() > RUNAWAY * reach)
 
 
-def held(model: "Model", u: Vector, y: Vector, spare: int = 0) -> Data:
+def held(model: StateMachine, u: Vector, y: Vector, spare: int = 0) -> Data:
     """Enough history for the model to start from, and ``spare`` rows, in which nothing moves."""
     rows = (max(model.default_init, 1) + spare, 1)
     return Data(np.tile(u, rows), np.tile(y, rows), inputs=model.inputs, outputs=model.outputs)

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from priorid import progress
 from priorid.arrays import Mask, Matrix, Tensor, Vector
 from priorid.data import Channels
-from priorid.model.base import Model
 from priorid.model.plausible import Band, Plausible, Point, band, ends
+from priorid.model.protocol import StateMachine
 from priorid.model.small_signal import ON_THE_CIRCLE, SmallSignal
 
 SETTLES, INTEGRATES, UNSTABLE, UNDECIDED = "settles", "integrates", "unstable", "may not settle"
@@ -78,7 +78,7 @@ class _Numbers(NamedTuple):
     offset: Matrix  # The distance from 1 of the nearest pole.
 
 
-def step_info(model: Model) -> StepInfo:
+def step_info(model: StateMachine) -> StepInfo:
     """See :meth:`Model.step_info`."""
     with progress.listening(None), np.errstate(all="ignore"):
         return _step_info(Plausible(model))

@@ -1,7 +1,5 @@
 """One sample at a time, for real-time loops."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from priorid.arrays import Vector
@@ -11,9 +9,7 @@ from priorid.data.signals import in_order
 from priorid.errors import DataError
 from priorid.model.levels import Levels
 from priorid.model.machine import BAD_INPUT, Machine, correct_once, step_once
-
-if TYPE_CHECKING:
-    from priorid.model.base import Model
+from priorid.model.protocol import StateMachine
 
 
 class Stepper:
@@ -23,7 +19,7 @@ class Stepper:
     that raises leaves the state as it was.
     """
 
-    def __init__(self, model: "Model", form: "Model", state: Vector, past: Data) -> None:
+    def __init__(self, model: StateMachine, form: StateMachine, state: Vector, past: Data) -> None:
         self.model = model
         self.steps = 0
         u, (measured, y) = np.zeros((1, len(model.inputs))), np.zeros((2, 1, len(model.outputs)))

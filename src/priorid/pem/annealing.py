@@ -9,17 +9,18 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from priorid.data import Data
-from priorid.pem import fitting
+from priorid.pem import descent
+from priorid.pem.estimable import M
 from priorid.pem.losses.base import Horizon
 from priorid.pem.optimiser import minimise
-from priorid.pem.priors.base import M, Prior
+from priorid.pem.priors.base import Prior
 from priorid.pem.priors.ridge import Ridge
 from priorid.pem.weights import first_weights
 
 _PREPARING_ITERATIONS = 10
 
 
-class Course(NamedTuple):
+class AnnealingReport(NamedTuple):
     """How a descent went."""
 
     priors: tuple[Prior, ...]
@@ -36,11 +37,11 @@ def anneal(
     horizon: Horizon,
     shrinkage: float,
     stages: Sequence[int],
-) -> tuple[M, Course]:
+) -> tuple[M, AnnealingReport]:
     """Descend in ``stages`` of so many iterations. A Ridge among the priors replaces ours."""
     own = [] if any(isinstance(prior, Ridge) for prior in priors) else [Ridge(0.0)]
-    problem = fitting.posed(model, data, [*priors, *own], horizon)[0]
-    model, states = fitting.prepared(
+    problem = descent.posed(model, data, [*priors, *own], horizon)[0]
+    model, states = descent.prepared(
         problem, model, data, horizon, _PREPARING_ITERATIONS, warm=True
     )
     loss, iterations, gain = problem.loss, 0, 0.0
@@ -63,4 +64,4 @@ def anneal(
         gain = 1 - value / before if before else 0.0
         if solution.converged and abs(gain) < 0.05:
             break
-    return model, Course((*priors, *[Ridge(ridge(value))] * len(own)), iterations, gain)
+    return model, AnnealingReport((*priors, *[Ridge(ridge(value))] * len(own)), iterations, gain)

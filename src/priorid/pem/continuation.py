@@ -81,7 +81,7 @@ class Continuation(Storable, kind="pem.continuation"):
         """The signal's level at the edge, with the sign that makes it larger further out."""
         return float((self.point * self.direction)[self.drivers[0]])
 
-    def has_the_way_of(self, other: "Continuation") -> bool:
+    def has_same_direction(self, other: "Continuation") -> bool:
         """Whether both go on in the same signal, and to the same side."""
         own, others = (line.direction[line.drivers].sum() for line in (self, other))
         return np.array_equal(self.drivers, other.drivers) and bool(own == others)
@@ -157,7 +157,7 @@ class _Line(NamedTuple):
 
 
 @inner
-def _pull_back(frame: int) -> int:
+def _project(frame: int) -> int:
     """Take d from z. Returns the driver that gives e, or -1 if none is beyond the edge."""
     line = unpack(frame, _Line)
     excess, driver = 0.0, -1
@@ -175,7 +175,7 @@ def _pull_back(frame: int) -> int:
 
 
 @inner
-def _go_on(frame: int, driver: int, results: Vector, first: int, jacobian: Matrix) -> None:
+def _extrapolate(frame: int, driver: int, results: Vector, first: int, jacobian: Matrix) -> None:
     """Add the tangent's part to ``results``, which are those of f from row ``first`` on."""
     line = unpack(frame, _Line)
     for row in range(first, first + results.size):
@@ -196,10 +196,10 @@ def _map(frame: int, phi: Vector, y: Vector, jacobian: Matrix) -> int:
     line = unpack(frame, _Line)
     for i in range(phi.size):
         line.z[i] = phi[i]
-    driver = _pull_back(frame)
+    driver = _project(frame)
     status = call_map(line.function, line.z, y, jacobian)
     if driver >= 0:
-        _go_on(frame, driver, y, 0, jacobian)
+        _extrapolate(frame, driver, y, 0, jacobian)
     return status
 
 
@@ -208,11 +208,11 @@ def _step(frame: int, state: Vector, u: Vector, y: Vector, jacobian: Matrix) -> 
     line, size = unpack(frame, _Line), state.size
     for i in range(line.z.size):
         line.z[i] = state[i] if i < size else u[i - size]
-    driver = _pull_back(frame)
+    driver = _project(frame)
     status = call_step(line.function, line.z[:size], line.z[size:], y, jacobian)
     for i in range(size):
         state[i] = line.z[i]
     if driver >= 0:
-        _go_on(frame, driver, state, 0, jacobian)
-        _go_on(frame, driver, y, size, jacobian)
+        _extrapolate(frame, driver, state, 0, jacobian)
+        _extrapolate(frame, driver, y, size, jacobian)
     return status

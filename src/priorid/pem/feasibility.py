@@ -2,17 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Generic
+from typing import Generic
 
 import numpy as np
 
 from priorid.errors import ConvergenceError, DivergenceError, SettingError
-from priorid.pem.priors.base import Constraint, M
+from priorid.pem.parametrised import P, Parametrised
+from priorid.pem.priors.base import Constraint
 from priorid.pem.qp import Rows, constrained_step
 from priorid.pem.quadratic import Metric
-
-if TYPE_CHECKING:
-    from priorid.pem.parametric import ParametricModel
 
 # Newton's method aims for the first, and settles for the second when rounding stops it.
 _EXACT, _ACCEPTABLE = 1e-12, 1e-9
@@ -22,10 +20,10 @@ _SHRINKAGES = (1.0, 0.9, 0.5, 0.1, 0.0)
 
 
 @dataclass(frozen=True)
-class Feasible(Generic[M]):
+class Feasible(Generic[P]):
     """A model that meets the constraints, and their linearisation there."""
 
-    model: M
+    model: P
     rows: Rows
 
 
@@ -40,7 +38,7 @@ class Constraints:
         """Only those that are linear in theta."""
         return replace(self, terms=[term for term in self.terms if term.is_linear])
 
-    def rows(self, model: "ParametricModel") -> Rows | None:
+    def rows(self, model: Parametrised) -> Rows | None:
         """The linearisation at ``model``, or None if a constraint has no value there."""
         terms = [term for term in self.terms if term.label not in self.waived]
         try:
@@ -55,12 +53,12 @@ class Constraints:
         kept = (sizes > _ACCEPTABLE) & ~np.isin(rows.labels, list(self.waived))
         return rows if kept.all() else rows.where(kept)
 
-    def hold_at(self, model: "ParametricModel") -> bool:
+    def hold_at(self, model: Parametrised) -> bool:
         """Whether ``model`` meets them."""
         rows = self.rows(model)
         return rows is not None and bool(rows.violations.max(initial=0.0) <= _ACCEPTABLE)
 
-    def restore(self, model: M, metric: Metric, steps: int) -> Feasible[M] | None:
+    def restore(self, model: P, metric: Metric, steps: int) -> Feasible[P] | None:
         """A model near ``model`` in ``metric`` that meets the constraints, by Newton's method."""
         no_gradient, previous = np.zeros(model.theta.size), np.inf
         for _ in range(steps):
@@ -79,7 +77,7 @@ class Constraints:
             model, previous = model.with_theta(model.theta + step.move), violation
         return None
 
-    def enter(self, model: M, metric: Metric) -> Feasible[M]:
+    def enter(self, model: P, metric: Metric) -> Feasible[P]:
         """A first model that meets the constraints, or an error that names those in conflict."""
         if found := self._search(model, metric):
             return found
@@ -103,7 +101,7 @@ class Constraints:
             f"These constraints {verdict}: {'; '.join(names)}. Remove or loosen one of them."
         )
 
-    def _search(self, model: M, metric: Metric) -> Feasible[M] | None:
+    def _search(self, model: P, metric: Metric) -> Feasible[P] | None:
         is_linear = all(term.is_linear for term in self.terms)
         for shrinkage in _SHRINKAGES[:1] if is_linear else _SHRINKAGES:
             start = model.with_theta(shrinkage * model.theta)
@@ -113,7 +111,7 @@ class Constraints:
                 return found
         return None
 
-    def _conflict(self, model: "ParametricModel", metric: Metric) -> list[str]:
+    def _conflict(self, model: Parametrised, metric: Metric) -> list[str]:
         """Labels that cannot hold together, though they can without any one of them."""
         rest = self
         for term in self.terms:

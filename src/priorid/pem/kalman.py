@@ -1,13 +1,9 @@
 """The steady Kalman gain, for the observers of models with hidden states."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from priorid.arrays import Matrix, Vector
-
-if TYPE_CHECKING:
-    from priorid.pem.parametric import ParametricModel
+from priorid.pem.estimable import Estimable
 
 
 def steady_gain(a: Matrix, c: Matrix, process_noise: Matrix) -> Matrix:
@@ -22,7 +18,7 @@ def steady_gain(a: Matrix, c: Matrix, process_noise: Matrix) -> Matrix:
     return a @ np.linalg.solve(c @ p @ c.T + noise, c @ p).T
 
 
-def scaled_matrices(model: "ParametricModel", state: Vector) -> tuple[Matrix, Matrix, Matrix]:
+def scaled_matrices(model: Estimable, state: Vector) -> tuple[Matrix, Matrix, Matrix]:
     """A, B and C at ``state`` and the mean inputs, with every signal in its typical changes."""
     size, scale, channels = state.size, model.state_scale, model.channels
     jacobian = model.step_with_jacobian(state, channels.u.mean)[2]

@@ -26,13 +26,14 @@ from priorid.arrays import Matrix, Vector
 from priorid.errors import ConvergenceError, DivergenceError
 from priorid.pem.feasibility import Constraints, Feasible
 from priorid.pem.losses.base import Errors, Expansion, Loss
-from priorid.pem.priors.base import M, Penalty
+from priorid.pem.parametrised import P
+from priorid.pem.priors.base import Penalty
 from priorid.pem.qp import Rows, constrained_step
 from priorid.pem.quadratic import Metric, Quadratic
 
 _RESTORING_STEPS = 12
 _MAX_REJECTIONS = 30
-_MOST_BENDS, _PROMISE_KEPT = 3, 0.8
+_MOST_CORRECTIONS, _GOOD_GAIN_RATIO = 3, 0.8
 _NEGLIGIBLE_COST, _NEGLIGIBLE_SHARE = 1e-28, 1e-10
 # One parameter fitted to noise lowers the cost by 1/N of itself. A few steps in a row that each
 # gain only this share of that end the fit. N counts up to a limit, or a long record would take
@@ -76,10 +77,10 @@ class Local:
 
 
 @dataclass(frozen=True)
-class Solution(Generic[M]):
+class Solution(Generic[P]):
     """Where the optimiser stopped. ``states`` are the initial states of the loss's segments."""
 
-    model: M
+    model: P
     states: Matrix
     weights: Vector
     local: Local
@@ -88,8 +89,8 @@ class Solution(Generic[M]):
 
 
 def minimise(
-    problem: Problem, weights: Vector, model: M, states: Matrix, max_iterations: int
-) -> Solution[M]:
+    problem: Problem, weights: Vector, model: P, states: Matrix, max_iterations: int
+) -> Solution[P]:
     """Descend from ``model``, which need not meet the constraints."""
     descent = _Descent(problem, weights, model, states)
     iterations, converged = 0, False
@@ -106,19 +107,19 @@ def minimise(
 
 
 @dataclass(frozen=True)
-class _Trial(Generic[M]):
+class _Trial(Generic[P]):
     """Where a step leads."""
 
-    point: Feasible[M]
+    point: Feasible[P]
     states: Matrix
     errors: Errors
     cost: float
 
 
-class _Descent(Generic[M]):
+class _Descent(Generic[P]):
     """The current iterate and damping."""
 
-    def __init__(self, problem: Problem, weights: Vector, model: M, states: Matrix) -> None:
+    def __init__(self, problem: Problem, weights: Vector, model: P, states: Matrix) -> None:
         self._problem, self._weights = problem, weights
         self._idle_steps = 0
         self._last_metric: tuple[Matrix, Metric] | None = None
@@ -140,7 +141,7 @@ class _Descent(Generic[M]):
     def states_are_damped(self) -> bool:
         return self.local.loss.states is not None and self._damping > 0
 
-    def move_to(self, point: Feasible[M], states: Matrix, damping: float) -> None:
+    def move_to(self, point: Feasible[P], states: Matrix, damping: float) -> None:
         """Make this the current iterate."""
         loss = self._problem.loss.expand(point.model, states, damping)
         penalties = [term.quadratic(point.model) for term in self._problem.penalties]
@@ -157,19 +158,21 @@ class _Descent(Generic[M]):
                 self._damping = max(10 * self._damping, 1e-12)
                 continue
             move = step.move
-            promised = value - cost.at(move)
+            predicted = value - cost.at(move)
             curvature = float(move @ cost.hessian @ move / (move @ move)) if move.any() else np.inf
-            held_back = self._damping > curvature and not rejections
-            if promised <= _NEGLIGIBLE_COST + (0.0 if held_back else self._negligible * value):
+            is_damped = self._damping > curvature and not rejections
+            if predicted <= _NEGLIGIBLE_COST + (0.0 if is_damped else self._negligible * value):
                 return False
 
             states = self.states + 0.5**rejections * hidden.own_move if hidden else self.states
-            if trial := self._bent(move, states, value - _PROMISE_KEPT * promised):
+            if trial := self._second_order_corrected(
+                move, states, value - _GOOD_GAIN_RATIO * predicted
+            ):
                 gain = value - trial.cost
-                if gain > 1e-4 * promised and self._accept(trial, gain / promised):
+                if gain > 1e-4 * predicted and self._accept(trial, gain / predicted):
                     if gain * min(self._problem.loss.rows, _COUNTED_ROWS) > _INSIGNIFICANT * value:
                         self._idle_steps = 0
-                    elif not held_back:
+                    elif not is_damped:
                         self._idle_steps += 1
                     return self._idle_steps < _PATIENCE
             # A damping as large as the curvature along the step halves it.
@@ -177,12 +180,14 @@ class _Descent(Generic[M]):
             self._damping = min(self._damping * 2**rejections, 1e30)
         return False
 
-    def _bent(self, move: Vector, states: Matrix, aim: float) -> _Trial[M] | None:
-        """The end of ``move``, corrected for as long as that helps its cost toward ``aim``."""
+    def _second_order_corrected(
+        self, move: Vector, states: Matrix, target: float
+    ) -> _Trial[P] | None:
+        """The end of ``move``, corrected for as long as that helps its cost toward ``target``."""
         loss, theta = self.local.loss, self.point.model.theta
         trial = self._moved(move, states)
-        for _ in range(_MOST_BENDS):
-            if not trial or not aim < trial.cost < np.inf:
+        for _ in range(_MOST_CORRECTIONS):
+            if not trial or not target < trial.cost < np.inf:
                 break
             if not (found := loss.regressed(trial.errors.residuals)):
                 break
@@ -191,12 +196,12 @@ class _Descent(Generic[M]):
             if (step := constrained_step(self._metric(), gradient, self.point.rows)) is None:
                 break
             states = states + found[1]
-            if not (bent := self._moved(step.move, states)) or not bent.cost < trial.cost:
+            if not (corrected := self._moved(step.move, states)) or not corrected.cost < trial.cost:
                 break
-            trial = bent
+            trial = corrected
         return trial
 
-    def _moved(self, move: Vector, states: Matrix) -> _Trial[M] | None:
+    def _moved(self, move: Vector, states: Matrix) -> _Trial[P] | None:
         """The feasible point nearest the end of ``move``. Hidden ``states`` follow it."""
         model, hidden = self.point.model, self.local.loss.states
         moved = model.with_theta(model.theta + move)
@@ -205,7 +210,7 @@ class _Descent(Generic[M]):
             states = states + hidden.response @ (point.model.theta - model.theta)
         return self._at(point, states) if point else None
 
-    def _at(self, point: Feasible[M], states: Matrix) -> _Trial[M]:
+    def _at(self, point: Feasible[P], states: Matrix) -> _Trial[P]:
         try:
             penalties = [term.quadratic(point.model).value for term in self._problem.penalties]
         except (ConvergenceError, DivergenceError, np.linalg.LinAlgError):
@@ -213,11 +218,11 @@ class _Descent(Generic[M]):
         errors = self._problem.loss.errors(point.model, states)
         return _Trial(point, states, errors, errors.value + float(self._weights @ penalties))
 
-    def _accept(self, trial: _Trial[M], share_of_promise: float) -> bool:
+    def _accept(self, trial: _Trial[P], gain_ratio: float) -> bool:
         """Move there and adapt the damping by Nielsen's rule, unless the run there is chaotic."""
         if not self._problem.loss.admits(trial.point.model, trial.states, trial.errors.value):
             return False
-        damping = self._damping * max(0.2, 1 - (2 * min(share_of_promise, 1.0) - 1) ** 3)
+        damping = self._damping * max(0.2, 1 - (2 * min(gain_ratio, 1.0) - 1) ** 3)
         try:
             self.move_to(trial.point, trial.states, damping)
         except DivergenceError:  # The run is finite, and its sensitivities are not.

@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias, get_args
 
 from priorid.errors import SettingError
-from priorid.pem import fitting
+from priorid.pem import descent
 from priorid.pem.disturbance.noise import Noise
+from priorid.pem.estimable import M
 from priorid.pem.losses.base import Horizon
-from priorid.pem.priors.base import M
 
 NoiseOption: TypeAlias = Noise | Literal["auto"] | None
 LossOption: TypeAlias = Literal["auto", "squared", "robust"]
@@ -31,7 +31,7 @@ class Options:
         cls, structure: Any, horizon: Any, max_iterations: Any, noise: Any, loss: Any, start: Any
     ) -> "Options":
         """From what the user gave to ``structure.fit``."""
-        fitting.iteration_limit(max_iterations)
+        descent.iteration_limit(max_iterations)
         own = structure.default_noise()
         if own == "auto" and horizon is not None:
             own = None
@@ -44,7 +44,7 @@ class Options:
         for name, value, kind in ("loss", loss, LossOption), ("start", start, StartOption):
             if not _is_among(value, get_args(kind)):
                 raise SettingError(f"{name} is {value!r}; expected one of {get_args(kind)}.")
-        errors = fitting.checked_horizon(structure.default_horizon if horizon is None else horizon)
+        errors = descent.checked_horizon(structure.default_horizon if horizon is None else horizon)
         if horizon is not None and noise is not None:
             if horizon != 1:
                 raise SettingError(
@@ -75,7 +75,7 @@ class Options:
             else self
         )
 
-    def credited(self, model: M, first: M) -> M:
+    def with_choices_of(self, model: M, first: M) -> M:
         """A ``model`` that was fitted :meth:`as_in` the ``first``, with what that one found."""
         if not (model.report and model.report.method):
             return model

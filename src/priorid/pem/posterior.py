@@ -3,7 +3,7 @@
 The starting point is the Gaussian of the asymptotic theory, with the sandwich covariance. Two
 things need more. A direction that the data does not identify gets a vague prior: under inputs that
 move independently, the model may respond about as strongly as it does now. One that changes no
-response at all, such as the basis of a state-space model, is left out. And a draw is bent back
+response at all, such as the basis of a state-space model, is left out. And a draw is corrected back
 into the valley of the loss, until its errors are those that the linearisation foretold.
 """
 
@@ -16,12 +16,12 @@ from priorid import progress
 from priorid.arrays import Matrix, Vector
 from priorid.data import Data
 from priorid.errors import PrioridError
-from priorid.pem import fitting
-from priorid.pem.disturbance.estimator import Estimator, knee_for, model_of
+from priorid.pem import descent
+from priorid.pem.disturbance.estimator import Estimator, model_of, robust_scale
 from priorid.pem.disturbance.findings import NOTHING_FOUND
+from priorid.pem.estimable import Estimable
 from priorid.pem.losses.base import Expansion
 from priorid.pem.optimiser import Problem
-from priorid.pem.parametric import ParametricModel
 from priorid.pem.qp import Rows, row_space
 from priorid.pem.quadratic import Metric
 from priorid.pem.sandwich import gradient_covariance
@@ -34,7 +34,7 @@ _SAMPLING_WORK, _SETUP_ROWS, _FEWEST_SAMPLES = 1e8, 4_000, 6
 _PROBE_ROWS, _PROBE_HOLDS = 4_000, (1, 4, 16, 64)
 _VAGUE = 3.0  # The prior's deviation, in responses of the model itself.
 _NO_EFFECT = 1e-9
-_TEST_DRAWS, _BENDS, _SHRINKAGES = 8, 3, 12
+_TEST_DRAWS, _CORRECTIONS, _SHRINKAGES = 8, 3, 12
 _STRAIGHT, _CLOSE, _STRAY = (
     0.02,
     0.3,
@@ -45,7 +45,7 @@ _CHOSEN = 1.2  # The theory takes the disturbance model as known. This was set o
 _SEARCHED = 3.0  # The best of many fits to noise lies about this many deviations from zero.
 
 
-def uncertainty(plant: ParametricModel, data: Data, samples: int) -> Uncertainty:
+def uncertainty(plant: Estimable, data: Data, samples: int) -> Uncertainty:
     """For a ``plant`` that was fitted to ``data``, with at most so many corrected ``samples``."""
     size = plant.theta.size
     with (
@@ -61,25 +61,25 @@ def uncertainty(plant: ParametricModel, data: Data, samples: int) -> Uncertainty
     return Uncertainty(np.eye(size), np.empty((0, size)))  # Nothing is known but theta's scale.
 
 
-def _posed(plant: ParametricModel, data: Data, *, probing: bool = False) -> tuple[Problem, Any]:
+def _posed(plant: Estimable, data: Data, *, probing: bool = False) -> tuple[Problem, Any]:
     """The problem that ``plant`` solves, and the model in it."""
     report = plant.report
     assert report is not None
     priors, weights = ((), None) if probing else (report.live_priors(), report.weights)
     if (method := report.method) is None:
-        return fitting.posed(plant, data, priors, report.horizon, weights)[0], plant
+        return descent.posed(plant, data, priors, report.horizon, weights)[0], plant
     estimator, model = Estimator(data, priors, weights), model_of(plant, report.horizon)
-    start, knee = "free" if probing else method.start, None
+    start, loss_scale = "free" if probing else method.start, None
     if method.loss == "robust" and not probing:
         loss = estimator.loss(model, start)
-        knee = knee_for(np.concatenate(loss.residuals(model, loss.initial_states(model))))
-    return estimator.posed(model, start, knee)[0], model
+        loss_scale = robust_scale(np.concatenate(loss.residuals(model, loss.initial_states(model))))
+    return estimator.posed(model, start, loss_scale)[0], model
 
 
 class _Posterior:
     """``data`` is this ``share`` of the training data."""
 
-    def __init__(self, plant: ParametricModel, data: Data, share: float) -> None:
+    def __init__(self, plant: Estimable, data: Data, share: float) -> None:
         self._problem, self._model = problem, model = _posed(plant, data)
         self._runs = 0
         self._states = problem.loss.initial_states(model)
@@ -114,7 +114,7 @@ class _Posterior:
         z = np.hstack([z, -z]).reshape(2 * len(z), -1)
         reach = _SAFE_DEVIATIONS * np.linalg.norm(rows.jacobian @ self.factor, axis=1)
         is_free = (rows.equal | (rows.values + reach < 1e-9)).all()
-        tests = (self._bent(self.factor @ each, 0) for each in z[:_TEST_DRAWS])
+        tests = (self._corrected(self.factor @ each, 0) for each in z[:_TEST_DRAWS])
         if is_free and all(mismatch < _STRAIGHT * self._usual for mismatch, _ in tests):
             tried = z[:_TEST_DRAWS] @ self.factor.T
             held = self._problem.constraints.hold_at
@@ -127,29 +127,29 @@ class _Posterior:
             # The loosest directions in theta are the first to leave the valley.
             cap, move = min(3 * cap, self._deviations.max(initial=0.0)), np.zeros(len(self.factor))
             for _ in range(_SHRINKAGES):
-                mismatch, bent = self._bent(
-                    self._axes @ (np.minimum(self._deviations, cap) * each), _BENDS
+                mismatch, corrected = self._corrected(
+                    self._axes @ (np.minimum(self._deviations, cap) * each), _CORRECTIONS
                 )
                 # Each direction that is held back narrows the intervals, so it must buy much.
                 if mismatch < (_CLOSE + _STRAY * np.mean(self._deviations > cap)) * self._usual:
-                    move = bent
+                    move = corrected
                     break
                 cap /= 3
             moves.append(move)
         return np.array(moves)
 
-    def _bent(self, move: Vector, bends: int) -> tuple[float, Vector]:
+    def _corrected(self, move: Vector, corrections: int) -> tuple[float, Vector]:
         """The mean squared mismatch of a feasible move with the errors that ``move`` foretells."""
         local, model, problem = self._local, self._model, self._problem
         best, aim, states = (np.inf, move), None, self._states
-        for _ in range(bends + 1):
+        for _ in range(corrections + 1):
             trial, self._runs = model.with_theta(model.theta + move), self._runs + 1
             if not (point := problem.constraints.restore(trial, self._metric, 12)):
                 break
             move = point.model.theta - model.theta
             if not local.jacobian:
                 return 0.0, move
-            aim = _foretold(local, move) if aim is None else aim
+            aim = _linearised_errors(local, move) if aim is None else aim
             own = states + local.states.response @ move if local.states else states
             mismatch, residuals = self._mismatch(point.model, own, aim)
             if local.states and mismatch > _CLOSE * self._usual:
@@ -174,7 +174,7 @@ class _Posterior:
         return float(self._local.jacobian.weights @ np.sum((residuals - aim) ** 2, 1)), residuals
 
 
-def _foretold(local: Expansion, move: Vector) -> Matrix:
+def _linearised_errors(local: Expansion, move: Vector) -> Matrix:
     """The errors after ``move``, to first order: (outputs, steps)."""
     assert local.jacobian is not None
     rows, size = local.jacobian.rows, local.size
@@ -186,7 +186,7 @@ def _foretold(local: Expansion, move: Vector) -> Matrix:
     return errors
 
 
-def _probe(plant: ParametricModel, data: Data, size: int) -> Matrix:
+def _probe(plant: Estimable, data: Data, size: int) -> Matrix:
     """The Hessian of V_N under inputs that move independently, over V_N there."""
     rng, u, parts = np.random.default_rng(0), plant.channels.u, []
     pieces = excerpt(data, _PROBE_ROWS).experiments

@@ -13,7 +13,8 @@ from priorid.pem.disturbance.noise import Disturbance, Noise
 from priorid.pem.losses.base import Horizon, errors_name
 from priorid.pem.optimiser import Solution
 from priorid.pem.parameters import listing
-from priorid.pem.priors.base import Constraint, M, Penalty, Prior
+from priorid.pem.parametrised import P
+from priorid.pem.priors.base import Constraint, Penalty, Prior
 from priorid.pem.qp import constrained_step
 from priorid.pem.quadratic import Metric
 from priorid.storage import Storable
@@ -79,7 +80,7 @@ class FitReport(Storable, kind="pem.report"):
     @classmethod
     def of(
         cls,
-        solution: Solution[M],
+        solution: Solution[P],
         rows: int,
         horizon: Horizon,
         priors: tuple[Prior, ...],

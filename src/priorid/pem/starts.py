@@ -14,11 +14,11 @@ from priorid.errors import DataError, DivergenceError
 from priorid.pem.disturbance.disturbed import Disturbed
 from priorid.pem.disturbance.innovations import Innovations
 from priorid.pem.disturbance.noise import Disturbance
+from priorid.pem.estimable import Estimable, M
 from priorid.pem.feasibility import Constraints
 from priorid.pem.optimiser import Problem, minimise
 from priorid.pem.parameters import listing
-from priorid.pem.parametric import ParametricModel
-from priorid.pem.priors.base import M, Prior
+from priorid.pem.priors.base import Prior
 from priorid.validation.splits import runnable_stretches
 
 _MOST_STRETCHES = 8
@@ -42,14 +42,14 @@ def require_separable(data: Data, priors: Sequence[Prior]) -> None:
         )
 
 
-def lively_part(data: Data, rows: int = 5_000) -> Data:
+def most_active_part(data: Data, rows: int = 5_000) -> Data:
     """At most ``rows`` samples with no missing input: the longest stretches, longest first."""
     stretches = sorted(complete_stretches(data), key=len, reverse=True)[:_MOST_STRETCHES]
     stretches = [part for part in stretches if 4 * len(part) >= min(len(stretches[0]), rows)]
-    return Data.concat(_liveliest(part, rows // len(stretches)) for part in stretches)
+    return Data.concat(_most_active_window(part, rows // len(stretches)) for part in stretches)
 
 
-def _liveliest(stretch: Data, rows: int) -> Data:
+def _most_active_window(stretch: Data, rows: int) -> Data:
     """The window in which the outputs vary most. Long logs are mostly at rest."""
     if len(stretch) <= rows:
         return stretch
@@ -64,7 +64,7 @@ def _variances(y: Matrix) -> list[float]:
     return [float(column.var() * column.size) if column.size else 0.0 for column in measured]
 
 
-class Entrant(NamedTuple):
+class Start(NamedTuple):
     """A model on its way to a fit, with the initial states and the cost that it has reached."""
 
     problem: Problem
@@ -73,31 +73,29 @@ class Entrant(NamedTuple):
     cost: float = np.inf
 
     @staticmethod
-    def of(model: ParametricModel, data: Data) -> "Entrant":
+    def of(model: Estimable, data: Data) -> "Start":
         """Every dead time is judged on all the rows, or a long one would drop those it fails on."""
         stretches = complete_stretches(data)
         alone = Disturbed.of(model, Disturbance.white(len(model.outputs)))
         loss = Innovations(alone, stretches, [*map(is_step_test, stretches)])
         limits = Constraints([term.for_plant_of(alone) for term in model.own_constraints()])
-        return Entrant(Problem(loss, [], limits), alone, loss.initial_states(alone))
+        return Start(Problem(loss, [], limits), alone, loss.initial_states(alone))
 
-    def advanced(self, steps: int) -> "Entrant":
+    def advanced(self, steps: int) -> "Start":
         """After some steps of the optimiser. One that diverges stays as it is."""
         try:
             with progress.listening(None):
                 found = minimise(self.problem, np.empty(0), self.model, self.states, steps)
         except DivergenceError:
             return self
-        return Entrant(self.problem, found.model, found.states, found.local.loss.total.value)
+        return Start(self.problem, found.model, found.states, found.local.loss.total.value)
 
 
 def race(models: Sequence[M], data: Data) -> M:
     """Improve all the models by a few steps, drop the worse half, and so on until one is left."""
-    entrants, steps = [Entrant.of(model, data) for model in models], _FIRST_STEPS
-    while len(entrants) > 1:
-        entrants = [
-            entrant.advanced(steps) for entrant in progress.track("Trying starts", entrants)
-        ]
-        entrants = sorted(entrants, key=lambda entrant: entrant.cost)[: (len(entrants) + 1) // 2]
+    starts, steps = [Start.of(model, data) for model in models], _FIRST_STEPS
+    while len(starts) > 1:
+        starts = [start.advanced(steps) for start in progress.track("Trying starts", starts)]
+        starts = sorted(starts, key=lambda start: start.cost)[: (len(starts) + 1) // 2]
         steps += steps // 2
-    return cast(M, entrants[0].model.plant)
+    return cast(M, starts[0].model.plant)

@@ -7,9 +7,11 @@ from typing import Any, ClassVar, Generic, Literal, NamedTuple
 
 from priorid.data import Channels, Data
 from priorid.data.dataset import require_data
+from priorid.pem.disturbance.fits import estimated
+from priorid.pem.estimable import M
 from priorid.pem.losses.base import Horizon
 from priorid.pem.options import LossOption, NoiseOption, Options, StartOption
-from priorid.pem.priors.base import M, Prior, WeightedPrior, as_priors, call_text
+from priorid.pem.priors.base import Prior, WeightedPrior, as_priors, call_text
 
 NAMED: dict[str, type["Structure[Any]"]] = {}
 """The families that were declared with a ``name``, which is what ``--model`` takes."""
@@ -55,7 +57,7 @@ class Structure(ABC, Generic[M]):
         The same step and correction in the expressions of ``priorid.symbolic``. Every export is
         built on these alone. A ``NarxModel`` needs only ``symbolic_features()``.
 
-    Optional, each described in ``ParametricModel``: ``is_linear``, ``penalised``, ``least_ridge``,
+    Optional, each described in ``Estimable``: ``is_linear``, ``penalised``, ``least_ridge``,
     ``state_scale``, ``linear_part()``, ``restarted()``, ``starting_states()``,
     ``corrected_step()``, ``for_horizon()``, ``own_constraints()``, ``in_usual_form()`` and
     ``finished()``. Disturbance models, the robust loss and draws need nothing more. A nonlinear
@@ -139,8 +141,6 @@ class Structure(ABC, Generic[M]):
 
     def estimated(self, data: Data, priors: tuple[Prior, ...], options: Options) -> M:
         """The work of :meth:`fit`, once its arguments are checked."""
-        from priorid.pem.disturbance.fits import estimated
-
         return estimated(self.start, self.other_starts, data, priors, options)
 
     def __str__(self) -> str:

@@ -3,19 +3,15 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from priorid.arrays import Mask, Matrix, Vector
 from priorid.pem.criteria import Influence, pooled
 from priorid.pem.optimiser import Local, Problem, Solution, minimise
-from priorid.pem.priors.base import M
+from priorid.pem.parametrised import P, Parametrised
 from priorid.pem.qp import constrained_step
 from priorid.pem.quadratic import Metric
-
-if TYPE_CHECKING:
-    from priorid.pem.parametric import ParametricModel
 
 # Weights are searched in decades about the one at which a penalty curves as much as V_N does.
 _LOWEST, _HIGHEST = -14.0, 6.0
@@ -27,7 +23,7 @@ _EXPLORING_ITERATIONS = 30
 _LIGHT_START = 0.01
 
 
-def first_weights(problem: Problem, model: "ParametricModel", states: Matrix) -> Vector:
+def first_weights(problem: Problem, model: Parametrised, states: Matrix) -> Vector:
     """The weights that were given, and a guess for the others.
 
     A weight with a floor starts far below it. The floor rests on the noise level, and a heavy
@@ -47,8 +43,8 @@ def _unit_weight(problem: Problem, error: float) -> float:
 
 
 def minimise_with_open_weights(
-    problem: Problem, model: M, states: Matrix, max_iterations: int, guess: Vector | None
-) -> Solution[M]:
+    problem: Problem, model: P, states: Matrix, max_iterations: int, guess: Vector | None
+) -> Solution[P]:
     """Fit, choose the open weights on the fit's quadratic model, and repeat while FPECR falls."""
     weights, rows = first_weights(problem, model, states), problem.loss.rows
     is_open = np.array([term.weight is None for term in problem.penalties], dtype=bool)
@@ -82,7 +78,7 @@ def minimise_with_open_weights(
     return replace(best, iterations=iterations)
 
 
-def _achieved(solution: Solution[M], rows: int) -> float:
+def _achieved(solution: Solution[P], rows: int) -> float:
     return _fpecr(solution.local, rows, solution.weights, moving=False)
 
 

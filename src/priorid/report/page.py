@@ -45,13 +45,13 @@ def write_page(path: str | os.PathLike[str], assessment: Assessment) -> None:
     model, described = assessment.model, assessment.model.summary()
     scores = Summary("", tables=(assessment.scores(),), notes=assessment.notes())
     sections = {
-        "Findings": markup.summary(Summary("", opening=described.opening)),
+        "Findings": markup.summary(Summary("", headline=described.headline)),
         "Validation": markup.summary(scores),
         "Responses": "",
         "Residuals": "",
         "Data": "",
         "Choices": "",
-        "Model": markup.summary(replace(described, title="", opening=None)),
+        "Model": markup.summary(replace(described, title="", headline=None)),
     }
     for section, title, caption, draw in progress.track("Drawing the report", plots_of(assessment)):
         with progress.listening(None):
@@ -70,6 +70,6 @@ def _members(model: Model) -> str:
     parts: list[str] = []
     weights = model.weights.mean(axis=1)
     for weight, member in sorted(zip(weights, model.members, strict=True), key=lambda p: -p[0]):
-        content = markup.summary(replace(member.summary(), title="", opening=None))
+        content = markup.summary(replace(member.summary(), title="", headline=None))
         parts.append(markup.folding(f"{member.title}, weight {weight:.3g}", content))
     return "".join(parts)

@@ -12,7 +12,7 @@ from priorid.data import Channels, Data
 from priorid.errors import DataError, PrioridError, SettingError
 from priorid.families.narx.arx import FIR
 from priorid.pem.criteria import Criteria
-from priorid.pem.fitting import checked_horizon
+from priorid.pem.descent import checked_horizon
 from priorid.pem.losses.base import Horizon, errors_name
 from priorid.pem.narx.base import NarxStructure
 from priorid.pem.parametric import ParametricModel

@@ -271,7 +271,7 @@ class Survey:
         return [StateSpace(order) for order in dict.fromkeys([outputs, outputs + 1, outputs + 3])]
 
     @property
-    def _leader(self) -> ParametricModel:
+    def _leader(self) -> Any:
         return self.ranked[0].estimate.model.plant
 
     def _leads(self, order: int) -> bool:
@@ -294,7 +294,7 @@ class Survey:
             zeros = getattr(structure, "zeros", 0) + getattr(structure, "zero", 0)
             own = _ZERO * zeros * self._paths + _INTEGRATOR * isinstance(structure, ProcessModel)
             if found := self._add(str(structure), fits, plants[:2], own):
-                self._starts[structure] = [*plants[:2], found.model.plant]
+                self._starts[structure] = [*plants[:2], cast(Any, found.model.plant)]
 
     def _try_reductions(self, structures: Sequence[Structure[Any]]) -> None:
         """A model that missed the dead time starts again, from a run of the one that fits best."""
@@ -326,7 +326,7 @@ class Survey:
             if label not in curved and knots[0] <= max(levels - 2, 0):
                 curved[label], plant = (each, knots), cast(DelayedModel, each.estimate.model.plant)
                 model = CurvedModel.about(plant, *knots)
-                own = each.surcharge - self._selection.doubt(each.estimate)
+                own = each.surcharge - self._selection.instability_penalty(each.estimate)
                 found = self._selection.like(each.estimate, model, is_near=True)
                 self._add(label, [found], (), own + _BEND * (model.theta.size - plant.theta.size))
 
@@ -348,7 +348,7 @@ class Survey:
         surcharge: float,
     ) -> Estimate | None:
         """Rank the best of a candidate's ``fits``, and of any that it had."""
-        doubt = self._selection.doubt
+        doubt = self._selection.instability_penalty
         tried = [Ranked(description, f, starts, surcharge + doubt(f)) for f in fits if f]
         if not tried:
             return None
@@ -361,7 +361,7 @@ class Survey:
         return best.estimate
 
 
-def _run_of(plant: ParametricModel, rows: int) -> Data:
+def _run_of(plant: Any, rows: int) -> Data:
     """A noiseless run under steps of many lengths."""
     rng, u = np.random.default_rng(0), plant.channels.u
     shape = len(plant.inputs)

@@ -186,21 +186,21 @@ static void pose_cost(Controller *c) {
   }
   EACH(row, MOVES) EACH(k, NM) {
     int v = row * NM + k;
-    double std = U_STD[k], weight = MOVE_WEIGHTS[k] * std * std, pull = weight * move_of(c, row, k) / std;
+    double std = U_STD[k], weight = MOVE_WEIGHTS[k] * std * std, move_gradient = weight * move_of(c, row, k) / std;
     double miss = c->trial[row][k] - TARGETS[k];
     c->hessian[v][v] += weight + DAMPING + samples_of(row) * TARGET_WEIGHTS[k] * std * std;
-    c->gradient[v] += pull + samples_of(row) * (TARGET_WEIGHTS[k] * miss + PRICES[k] / 2) * std;
-    if (row) c->hessian[v - NM][v - NM] += weight, c->hessian[v][v - NM] -= weight, c->gradient[v - NM] -= pull;
+    c->gradient[v] += move_gradient + samples_of(row) * (TARGET_WEIGHTS[k] * miss + PRICES[k] / 2) * std;
+    if (row) c->hessian[v - NM][v - NM] += weight, c->hessian[v][v - NM] -= weight, c->gradient[v - NM] -= move_gradient;
   }
   EACH(i, NX) EACH(v, NV) c->end_slopes[i][v] = c->state_slopes[1 - HORIZON % 2][i][v] - c->state_slopes[HORIZON % 2][i][v];
   EACH(j, NY) memcpy(c->end_slopes[NX + j], c->slopes[HORIZON][j], sizeof c->gradient);
   EACH(k, TAIL - JOINT) c->end_slopes[JOINT + k][NV - NM + k] = U_STD[k];
   EACH(i, TAIL) {
     const double *weights = WEIGHTS(c) + i * TAIL, *slopes = c->end_slopes[i];
-    double pulled[NV] = {0};
-    EACH(k, TAIL) if (counts(weights[k])) add_multiple(pulled, weights[k], c->end_slopes[k], NV);
+    double weighted_slopes[NV] = {0};
+    EACH(k, TAIL) if (counts(weights[k])) add_multiple(weighted_slopes, weights[k], c->end_slopes[k], NV);
     add_multiple(c->gradient, dot(weights, c->end, TAIL), slopes, NV);
-    EACH(v, NV) if (slopes[v] != 0) add_multiple(c->hessian[v], slopes[v], pulled, v + 1);
+    EACH(v, NV) if (slopes[v] != 0) add_multiple(c->hessian[v], slopes[v], weighted_slopes, v + 1);
   }
 }
 

@@ -20,7 +20,7 @@ from priorid.families.chains.linear import (
 )
 from priorid.families.chains.model import ChainModel
 from priorid.pem.losses.base import Horizon
-from priorid.pem.starts import lively_part, race
+from priorid.pem.starts import most_active_part, race
 from priorid.pem.structure import Flag, Structure
 
 _GUESSES_RACED = 3
@@ -70,7 +70,7 @@ class HammersteinWiener(Structure[ChainModel], name="hammerstein-wiener"):
         return [self._raced(data, channels, disturbed=True)]
 
     def _raced(self, data: Data, channels: Channels, *, disturbed: bool) -> ChainModel:
-        nk, data = delays(channels, self.nk), lively_part(data)
+        nk, data = delays(channels, self.nk), most_active_part(data)
         rng = np.random.default_rng(self.seed)
         signals = aligned(data, channels, nk)
         u, y = signals.stacked()

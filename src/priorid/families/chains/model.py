@@ -15,8 +15,8 @@ from priorid.errors import SettingError
 from priorid.families.chains.blocks import Block, Curves, Filter
 from priorid.families.physical.delayed import LONGEST_DELAY, DelayedModel
 from priorid.families.physical.stages import Affine, Stage
+from priorid.pem.estimable import Transition
 from priorid.pem.parameters import ParameterMap
-from priorid.pem.parametric import Transition
 from priorid.pem.priors.base import Constraint
 from priorid.pem.priors.stable import Stable
 from priorid.pem.qp import Rows

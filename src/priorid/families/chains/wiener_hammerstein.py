@@ -24,7 +24,7 @@ from priorid.families.chains.linear import (
 )
 from priorid.families.chains.model import ChainModel
 from priorid.pem.losses.base import Horizon
-from priorid.pem.starts import lively_part, race
+from priorid.pem.starts import most_active_part, race
 from priorid.pem.structure import Flag, Structure
 
 _STARTS_RACED = 8
@@ -72,7 +72,7 @@ class WienerHammerstein(Structure[ChainModel], name="wiener-hammerstein"):
                 "a Wiener-Hammerstein chain has one of each. Use HammersteinWiener or "
                 "NonlinearStateSpace."
             )
-        nk, data = delays(channels, self.nk), lively_part(data)
+        nk, data = delays(channels, self.nk), most_active_part(data)
         rng = np.random.default_rng(self.seed)
         signals = aligned(data, channels, nk)
         order, (u, y) = int(np.sum(self.order)), signals.stacked()
@@ -97,7 +97,7 @@ class WienerHammerstein(Structure[ChainModel], name="wiener-hammerstein"):
 
     def other_starts(self, data: Data, channels: Channels) -> list[ChainModel]:
         """Divisions of a linear model that was fitted with a disturbance model, and no curve."""
-        nk, data = delays(channels, self.nk), lively_part(data)
+        nk, data = delays(channels, self.nk), most_active_part(data)
         signals, rng = aligned(data, channels, nk), np.random.default_rng(self.seed)
         order, u = int(np.sum(self.order)), signals.stacked()[0]
         roots = Roots.of(linear := linear_fit(signals, order, disturbed=True))

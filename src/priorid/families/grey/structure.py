@@ -15,11 +15,12 @@ from priorid.checks import whole_number
 from priorid.data import Channels, Data
 from priorid.errors import DataError, DivergenceError, SettingError
 from priorid.families.grey.model import GreyBoxModel, Method
+from priorid.pem.disturbance.fits import estimated
 from priorid.pem.losses.base import Horizon
 from priorid.pem.options import Options
 from priorid.pem.parameters import listing, position
 from priorid.pem.priors.base import Prior, Range, as_range, check_switches, finite_number
-from priorid.pem.starts import lively_part
+from priorid.pem.starts import most_active_part
 from priorid.pem.structure import Structure
 
 if TYPE_CHECKING:
@@ -114,8 +115,6 @@ class GreyBox(Structure[GreyBoxModel]):
 
     def estimated(self, data: Data, priors: tuple[Prior, ...], options: Options) -> GreyBoxModel:
         """Fit as any structure does, and again with finer steps for as long as that matters."""
-        from priorid.pem.disturbance.fits import estimated
-
         model, integrators = self._started(data, Channels.of(data))
 
         def start(data: Data, channels: Channels) -> GreyBoxModel:
@@ -148,7 +147,7 @@ class GreyBox(Structure[GreyBoxModel]):
                 "the equations' unit of time."
             )
         states, parameters = self._unknowns(self.states), self._unknowns(self.parameters)
-        short = lively_part(data, _SHORT_RECORD)
+        short = most_active_part(data, _SHORT_RECORD)
         names = tuple(self.states), channels.inputs, tuple(self.parameters), channels.outputs
         points = _points_near(states, short.stacked()[0], parameters)
         equations = Equations(self.equations, *names).traced(points)

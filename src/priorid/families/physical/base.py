@@ -19,11 +19,11 @@ from priorid.pem.hidden.estimation import trace
 from priorid.pem.kalman import scaled_matrices, steady_gain
 from priorid.pem.priors.base import Constraint
 from priorid.pem.priors.named import Bounds
-from priorid.pem.starts import lively_part
+from priorid.pem.starts import most_active_part
 from priorid.symbolic import Expression, innovations, times
 
 _SETTLING_ROWS = 20
-_ASTRAY = 10.0  # Standard deviations of an output.
+_FAR_FROM_DATA = 10.0  # Standard deviations of an output.
 # Ratios of the disturbances' variance to that of the measurement noise.
 _NOISE_RATIOS = np.logspace(-8, 4, 9)
 _STATE_NOISE_SHARE = 1e-4
@@ -91,7 +91,7 @@ class PhysicalModel(HiddenStateModel):
         """Measure the states' spread, and take the observer that predicts ``data`` best."""
         if not self.hidden_size:
             return self
-        data = lively_part(data)
+        data = most_active_part(data)
         path = self._path(data.experiments[0])
         model = self._with_spread(path)
         gains = [np.zeros_like(self.observer_gain), *model._kalman_gains(path[len(path) // 2])]
@@ -103,7 +103,7 @@ class PhysicalModel(HiddenStateModel):
 
     def with_spread_in(self, data: Data) -> Self:
         """This model, knowing how far from their guess the states go in a run on ``data``."""
-        return self._with_spread(self._path(lively_part(data).experiments[0]))
+        return self._with_spread(self._path(most_active_part(data).experiments[0]))
 
     def _with_spread(self, path: Matrix) -> Self:
         spread = np.abs(path - self.state_guess).max(axis=0) / 2
@@ -114,7 +114,7 @@ class PhysicalModel(HiddenStateModel):
         first = np.zeros(1, dtype=np.int64)
         state = self.starting_states(stretch.u, stretch.y, first, first)[0]
         y, path = trace(self.free_step(), state, stretch.u, len(self.outputs))
-        near = (np.abs(y - self.channels.y.mean) < _ASTRAY * self.channels.y.std).all(axis=1)
+        near = (np.abs(y - self.channels.y.mean) < _FAR_FROM_DATA * self.channels.y.std).all(axis=1)
         return path[: max(np.logical_and.accumulate(near).sum(), 1)]
 
     def _kalman_gains(self, state: Vector) -> Iterator[Matrix]:

@@ -12,8 +12,8 @@ from priorid.data import Scaling
 from priorid.errors import SettingError
 from priorid.families.physical.delayed import DelayedModel
 from priorid.families.physical.stages import Hinges, Sizes, Stage
+from priorid.pem.estimable import Transition
 from priorid.pem.parameters import ParameterMap
-from priorid.pem.parametric import Transition
 from priorid.pem.priors.base import Constraint
 from priorid.pem.qp import Rows
 from priorid.summary import Summary

@@ -9,7 +9,7 @@ from priorid.families.physical.delayed import LONGEST_DELAY
 from priorid.pem.structure import Flag
 
 # A dead time as long as the record must lower the error by this share, or chance would pick one.
-_HANDICAP = 0.5
+_DELAY_PENALTY = 0.5
 # A hair short of a whole sample, the slope in the dead time is that of the same direct term.
 _SHORT = 0.1
 
@@ -58,9 +58,9 @@ def errors_by_delay(y: Vector, fixed: Matrix, delayed: Matrix, longest: int) -> 
     return np.maximum(rest @ rest - (matches.mT @ np.linalg.solve(grams, matches))[:, 0, 0], 1e-12)
 
 
-def handicaps(rows: int, longest: int) -> Vector:
+def delay_penalties(rows: int, longest: int) -> Vector:
     """The factor on the squared error at each dead time up to ``longest``, in so many rows."""
-    return 1 + _HANDICAP * np.arange(longest + 1) / rows
+    return 1 + _DELAY_PENALTY * np.arange(longest + 1) / rows
 
 
 def first_dead_time(whole: int) -> float:

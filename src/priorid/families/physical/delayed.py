@@ -31,6 +31,7 @@ from priorid.pem.hidden.estimation import Window
 from priorid.pem.losses.base import Errors, Expansion, Horizon, Loss
 from priorid.pem.parameters import ParameterMap
 from priorid.pem.parametric import ParametricModel
+from priorid.pem.parametrised import Parametrised
 from priorid.pem.starts import complete_stretches
 from priorid.symbolic import Expression
 
@@ -221,19 +222,19 @@ class _TappedLoss(Loss):
         self._stages_of(model)
         self.rows = self._loss.rows
 
-    def initial_states(self, model: ParametricModel) -> Matrix:
+    def initial_states(self, model: Parametrised) -> Matrix:
         stages = self._stages_of(model)
         return self._loss.initial_states(stages)
 
-    def errors(self, model: ParametricModel, states: Matrix) -> Errors:
+    def errors(self, model: Parametrised, states: Matrix) -> Errors:
         stages = self._stages_of(model)
         return self._loss.errors(stages, states)
 
-    def expand(self, model: ParametricModel, states: Matrix, damping: float = 0.0) -> Expansion:
+    def expand(self, model: Parametrised, states: Matrix, damping: float = 0.0) -> Expansion:
         stages = self._stages_of(model)
         return self._loss.expand(stages, states, damping)
 
-    def _stages_of(self, model: ParametricModel) -> _Undelayed:
+    def _stages_of(self, model: Parametrised) -> _Undelayed:
         assert isinstance(model, DelayedModel)
         stages, taps = model.undelayed, model.taps()
         if not np.array_equal(taps, self._taps):

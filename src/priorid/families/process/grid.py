@@ -15,7 +15,7 @@ import numpy as np
 from priorid import progress
 from priorid.arrays import Matrix, Tensor, Vector
 from priorid.data import Channels, Data
-from priorid.families.physical.dead_time import errors_by_delay, first_dead_time, handicaps
+from priorid.families.physical.dead_time import delay_penalties, errors_by_delay, first_dead_time
 from priorid.families.physical.stages import Affine, Sizes, in_series
 from priorid.families.process.form import Form
 from priorid.pem.hidden.estimation import run_from
@@ -32,10 +32,10 @@ class _Choice(NamedTuple):
 
 
 class Grid:
-    """The search on some stretches of data, end to end, each after room for the longest delay."""
+    """The search on stretches of data, end to end, each padded in front by the longest delay."""
 
     def __init__(self, form: Form, data: Data, channels: Channels, longest_delay: float) -> None:
-        self._form, self._room = form, int(longest_delay)
+        self._form, self._padding = form, int(longest_delay)
         self._rows = max(map(len, data.experiments))
         self._u = [channels.u.scaled(stretch.u) for stretch in data.experiments]
         outputs = [channels.y.scaled(stretch.y) for stretch in data.experiments]
@@ -88,8 +88,8 @@ class Grid:
     def _choice(self, y: Vector, input: int, others: list[Vector], shape: Vector) -> _Choice:
         """The best whole dead time for this shape."""
         response, explained = self._response(input, shape), self._explained(shape, others)
-        errors = errors_by_delay(y, explained, response[:, None], self._room)
-        errors *= handicaps(self._rows, self._room)
+        errors = errors_by_delay(y, explained, response[:, None], self._padding)
+        errors *= delay_penalties(self._rows, self._padding)
         delay = int(errors.argmin())
         return _Choice(errors[delay], shape, delay, np.pad(response, (delay, 0))[: y.size])
 
@@ -128,8 +128,8 @@ class Grid:
         return self._joined(runs)[:, 0]
 
     def _joined(self, parts: list[Matrix], filling: float = 0.0) -> Matrix:
-        room = np.full((self._room, parts[0].shape[1]), filling)
-        return np.vstack([rows for part in parts for rows in (room, part)])
+        padding = np.full((self._padding, parts[0].shape[1]), filling)
+        return np.vstack([rows for part in parts for rows in (padding, part)])
 
 
 def _error(choice: _Choice) -> float:

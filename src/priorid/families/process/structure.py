@@ -17,7 +17,7 @@ from priorid.families.process.model import FittedProcess
 from priorid.pem.losses.base import Horizon
 from priorid.pem.options import Options
 from priorid.pem.priors.base import Prior
-from priorid.pem.starts import lively_part, race, require_separable
+from priorid.pem.starts import most_active_part, race, require_separable
 from priorid.pem.structure import Flag, Structure
 
 _SEARCHED_ROWS, _STARTS_RACED = 10_000, 6
@@ -80,7 +80,7 @@ class ProcessModel(Structure[FittedProcess], name="process"):
 
     def _searched(self, data: Data, channels: Channels, *, whiten: bool) -> FittedProcess:
         longest, form = self.delay * longest_delay(data, self.max_delay), self._form()
-        data = lively_part(data, max(_SEARCHED_ROWS, int(4 * longest)))
+        data = most_active_part(data, max(_SEARCHED_ROWS, int(4 * longest)))
         searched = prewhitened(data, channels) if whiten else data
         starts = Grid(form, searched, channels, longest).starts(_STARTS_RACED)
         found = race(

@@ -1,18 +1,16 @@
 """A state-space model in the user's units and words."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from priorid.arrays import Matrix, Vector
+from priorid.families.state_space.base import StateSpaceBase
 from priorid.model import Model
 from priorid.pem.parameters import ParameterMap
 from priorid.summary import Summary, Table
-
-if TYPE_CHECKING:
-    from priorid.families.state_space.model import StateSpaceModel
 
 
 class Matrices(NamedTuple):
@@ -25,7 +23,7 @@ class Matrices(NamedTuple):
     K: Matrix
 
 
-def matrices(model: "StateSpaceModel") -> Matrices:
+def matrices(model: StateSpaceBase) -> Matrices:
     """The linear part."""
     layout, u_std, y_std = model.layout, model.channels.u.std, model.channels.y.std
     order, weights = layout.order, model.networks
@@ -41,7 +39,7 @@ def matrices(model: "StateSpaceModel") -> Matrices:
     )
 
 
-def parameter_map(model: "StateSpaceModel") -> ParameterMap:
+def parameter_map(model: StateSpaceBase) -> ParameterMap:
     """Each coefficient, as ``"<result>: <term>"``: ``"x1(t+1): x2(t)"``, ``"y(t): u(t)"``."""
     layout, u, y = model.layout, model.channels.u, model.channels.y
     states = [f"x{i + 1}" for i in range(layout.order)]
@@ -93,7 +91,7 @@ def parameter_map(model: "StateSpaceModel") -> ParameterMap:
     return ParameterMap(tuple(entries), np.array(list(entries.values())), offset)
 
 
-def summary(model: "StateSpaceModel") -> Summary:
+def summary(model: StateSpaceBase) -> Summary:
     """The sizes, the poles and the fit. Coefficients depend on the basis, and are left out."""
     layout, facts = model.layout, {"order": str(model.layout.order)}
     if model.inputs:

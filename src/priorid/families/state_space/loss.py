@@ -10,7 +10,7 @@ from priorid.pem.losses.base import Errors, Expansion, Horizon, Loss
 from priorid.pem.losses.simulation import Simulation
 
 # This error in each initial state may add this much to the mean squared error of each output.
-_NUDGE, _TOLERATED = 0.03, 0.03
+_STATE_ERROR, _TOLERATED = 0.03, 0.03
 
 
 class StateSpaceLoss(Loss):
@@ -31,7 +31,7 @@ class StateSpaceLoss(Loss):
         states = self._runs.initial_states(model)
         if np.isfinite(self._tolerated) and np.isfinite(value := self._runs.value(model, states)):
             # The model that a descent starts from is always allowed.
-            self._tolerated = max(self._tolerated, 1.2 * (self._nudged(model, states) - value))
+            self._tolerated = max(self._tolerated, 1.2 * (self._perturbed(model, states) - value))
         return states
 
     def errors(self, model: Any, states: Matrix) -> Errors:
@@ -39,10 +39,10 @@ class StateSpaceLoss(Loss):
 
     def admits(self, model: Any, states: Matrix, value: float) -> bool:
         limit = value + self._tolerated
-        return limit == np.inf or self._nudged(model.undelayed, states) <= limit
+        return limit == np.inf or self._perturbed(model.undelayed, states) <= limit
 
     def expand(self, model: Any, states: Matrix, damping: float = 0.0) -> Expansion:
         return self._runs.expand(model.undelayed, states, damping)
 
-    def _nudged(self, model: Any, states: Matrix) -> float:
-        return self._runs.value(model, states + _NUDGE)
+    def _perturbed(self, model: Any, states: Matrix) -> float:
+        return self._runs.value(model, states + _STATE_ERROR)

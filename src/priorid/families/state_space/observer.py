@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -10,24 +10,21 @@ from priorid import progress
 from priorid.arrays import Matrix, Vector
 from priorid.data import Data
 from priorid.errors import DivergenceError
+from priorid.families.state_space.base import StateSpaceBase
 from priorid.pem.feasibility import Constraints
-from priorid.pem.hidden.base import LEAST_NOISE
-from priorid.pem.hidden.estimation import trace
+from priorid.pem.hidden.estimation import LEAST_NOISE, trace
 from priorid.pem.kalman import steady_gain
 from priorid.pem.optimiser import Problem, minimise
 from priorid.validation.excerpts import excerpt
 from priorid.validation.splits import runnable_stretches
 
-if TYPE_CHECKING:
-    from priorid.families.state_space.model import StateSpaceModel
-
-S = TypeVar("S", bound="StateSpaceModel")
+S = TypeVar("S", bound=StateSpaceBase)
 
 _ROWS, _TYPICAL_STATES, _ITERATIONS = 10_000, 64, 6
 _PROCESS_NOISES = (1e-1, 1e2, 1e6)  # Variances, beside measurement errors of one.
 
 
-class Track(NamedTuple):
+class ObserverRun(NamedTuple):
     """An observer's pass over data: its states, their changes, and the RMS of its scaled errors."""
 
     states: Matrix
@@ -43,18 +40,20 @@ def observed(model: S, data: Data) -> S:
     core, data = model.undelayed, excerpt(model.layout.aligned(data), _ROWS)
     if model.gain is not None:
         core = _with_fitted_gain(with_rough_gain(core, data), data)
-    if np.isnan(data.stacked()[1]).any() and not _bears_every_sample(core):
-        mute = core.with_gain(np.zeros_like(core.innovation_gain), estimated=core.gain is None)
-        core = with_rough_gain(mute, data)
-    return replace(tracked(core, track(core, data)), layout=model.layout)
+    if np.isnan(data.stacked()[1]).any() and not _has_stable_observer(core):
+        uncorrected = core.with_gain(
+            np.zeros_like(core.innovation_gain), estimated=core.gain is None
+        )
+        core = with_rough_gain(uncorrected, data)
+    return replace(with_statistics(core, run_observer(core, data)), layout=model.layout)
 
 
-def track(model: "StateSpaceModel", data: Data) -> Track:
+def run_observer(model: StateSpaceBase, data: Data) -> ObserverRun:
     """Run the observer of an undelayed model."""
-    return _track(model, *_first_states(model, data))
+    return _run_observer(model, *_first_states(model, data))
 
 
-def tracked(model: S, found: Track) -> S:
+def with_statistics(model: S, found: ObserverRun) -> S:
     """``model`` with the typical states and the noise of a pass that did not diverge."""
     if not np.isfinite(found.noise).all():
         return model
@@ -73,10 +72,10 @@ def with_rough_gain(model: S, data: Data) -> S:
             gains.append(steady_gain(a, c, variance * np.diag(model.rates**2)))
     models = [model.with_gain(gain, estimated=model.gain is None) for gain in gains]
     runs = _first_states(model, data)
-    return min(models, key=lambda trial: np.linalg.norm(_track(trial, *runs).noise))
+    return min(models, key=lambda trial: np.linalg.norm(_run_observer(trial, *runs).noise))
 
 
-def _mean_linearisation(model: "StateSpaceModel") -> tuple[Matrix, Matrix]:
+def _mean_linearisation(model: StateSpaceBase) -> tuple[Matrix, Matrix]:
     """A, and C for outputs in standard deviations, averaged over some typical states."""
     order = model.layout.order
     points = model.typical_states[:: 1 + len(model.typical_states) // (1 if model.is_linear else 6)]
@@ -84,7 +83,7 @@ def _mean_linearisation(model: "StateSpaceModel") -> tuple[Matrix, Matrix]:
     return slopes[:order, :order], slopes[order:, :order] / model.channels.y.std[:, None]
 
 
-def _bears_every_sample(model: "StateSpaceModel") -> bool:
+def _has_stable_observer(model: StateSpaceBase) -> bool:
     """Whether A - K C is stable. A gain that was fitted to rare measurements can be too large."""
     a, c = _mean_linearisation(model)
     return bool(np.abs(np.linalg.eigvals(a - model.innovation_gain @ c)).max() < 1)
@@ -99,13 +98,13 @@ def _with_fitted_gain(model: S, data: Data) -> S:
     return model.with_gain(trial.innovation_gain)
 
 
-def _first_states(model: "StateSpaceModel", data: Data) -> tuple[list[Data], Matrix]:
+def _first_states(model: StateSpaceBase, data: Data) -> tuple[list[Data], Matrix]:
     stretches = runnable_stretches(data, 0)
     firsts = np.cumsum([0, *map(len, stretches[:-1])])
     return stretches, model.starting_states(*Data.concat(stretches).stacked(), firsts, firsts)
 
 
-def _track(model: "StateSpaceModel", stretches: list[Data], firsts: Matrix) -> Track:
+def _run_observer(model: StateSpaceBase, stretches: list[Data], firsts: Matrix) -> ObserverRun:
     step, paths, errors = model.corrected_step(), [], []
     with np.errstate(over="ignore", invalid="ignore"):
         for stretch, first in zip(stretches, firsts, strict=True):
@@ -116,4 +115,4 @@ def _track(model: "StateSpaceModel", stretches: list[Data], firsts: Matrix) -> T
         squares = np.square(np.concatenate(errors) / model.channels.y.std).sum(axis=0)
         noise = np.sqrt(squares / np.maximum(counts, 1))
         changes = np.concatenate([np.diff(path, axis=0) for path in paths])
-    return Track(np.concatenate(paths), changes, np.where(noise < 1e3, noise, np.inf))
+    return ObserverRun(np.concatenate(paths), changes, np.where(noise < 1e3, noise, np.inf))

@@ -64,7 +64,9 @@ def started(model: S, data: Data) -> S:
         linear = _descended(linear, loss, _LINEAR_ITERATIONS)[0]
     if model.gain is not None:
         linear = observer.with_rough_gain(linear, sample)
-    return widened(_in_even_basis(linear, observer.track(linear, sample)), model.layout, model.seed)
+    return widened(
+        _in_even_basis(linear, observer.run_observer(linear, sample)), model.layout, model.seed
+    )
 
 
 def _error(descent: tuple[object, float]) -> float:
@@ -98,11 +100,11 @@ def _descended(model: S, loss: Loss, iterations: int) -> tuple[S, float]:
     return model, np.inf
 
 
-def _in_even_basis(model: S, found: observer.Track) -> S:
+def _in_even_basis(model: S, found: observer.ObserverRun) -> S:
     """The same linear model, with uncorrelated states of unit variance, from slow to fast."""
     if not (np.isfinite(found.noise).all() and len(found.changes)):
         return model
-    model, mean = observer.tracked(model, found), found.states.mean(axis=0)
+    model, mean = observer.with_statistics(model, found), found.states.mean(axis=0)
     variances, axes = _principal_axes(found.states - mean)
     whitening = axes / np.sqrt(np.maximum(variances, 1e-12 * max(variances[-1], 1.0)))
     speeds, turn = _principal_axes(found.changes @ whitening)

@@ -13,6 +13,7 @@ from priorid.families.state_space.layout import Layout
 from priorid.families.state_space.model import StateSpaceModel
 from priorid.families.state_space.network import Activation
 from priorid.families.state_space.starting import has_free_run, started
+from priorid.pem.disturbance.fits import estimated
 from priorid.pem.disturbance.noise import Noise
 from priorid.pem.losses.base import Horizon
 from priorid.pem.options import Options
@@ -59,8 +60,6 @@ class StateSpace(Structure[StateSpaceModel], name="state-space"):
         return [self.start(data, channels, 1).for_horizon("simulation")]
 
     def estimated(self, data: Data, priors: tuple[Prior, ...], options: Options) -> StateSpaceModel:
-        from priorid.pem.disturbance.fits import estimated
-
         if not options.is_horizon_given and not isinstance(options.noise, Noise):
             is_open = options.noise == "auto" and bool(data.inputs)
             if not (is_open or has_free_run(self._blank(Channels.of(data)), data)):
@@ -71,16 +70,16 @@ class StateSpace(Structure[StateSpaceModel], name="state-space"):
 
         model = estimated(start, self.other_starts, data, priors, options)
         if model.is_linear and options.horizon == "simulation":
-            radius, excess = _tamer(model, max(map(len, data.experiments)))
+            radius, excess = _pole_limit(model, max(map(len, data.experiments)))
             with suppress(PrioridError):
                 if radius < abs(model.poles[0]):
                     held = (*priors, Stable(radius))
                     warm = replace(model.bare(), disturbance=None, report=None)
-                    tame = estimated(
+                    stable = estimated(
                         lambda *_: warm, lambda *_: [warm], data, held, options.as_in(model)
                     )
-                    if tame.criteria.fpecr < excess * model.criteria.fpecr:
-                        return options.credited(tame, model)
+                    if stable.criteria.fpecr < excess * model.criteria.fpecr:
+                        return options.with_choices_of(stable, model)
         return model
 
     def _blank(self, channels: Channels) -> StateSpaceModel:
@@ -98,7 +97,7 @@ class StateSpace(Structure[StateSpaceModel], name="state-space"):
         )
 
 
-def _tamer(model: StateSpaceModel, rows: int) -> tuple[float, float]:
+def _pole_limit(model: StateSpaceModel, rows: int) -> tuple[float, float]:
     """A radius to try holding the poles within, and the factor by which FPECR may then grow.
 
     A spare state fits noise best with a mode that grows or creeps. It hardly shows within the

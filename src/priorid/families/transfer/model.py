@@ -14,8 +14,8 @@ from priorid.errors import SettingError
 from priorid.families.physical.delayed import DelayedModel
 from priorid.families.physical.stages import Affine, Part, Sizes, Stage
 from priorid.families.transfer.paths import Continuous, Path, Roots
+from priorid.pem.estimable import Transition
 from priorid.pem.parameters import ParameterMap, prefixes
-from priorid.pem.parametric import Transition
 from priorid.pem.priors.base import Constraint
 from priorid.pem.priors.stable import pole_rows
 from priorid.pem.qp import Rows

@@ -30,15 +30,15 @@ class Regressors(NamedTuple):
 
 
 class Record:
-    """The inputs and one output of some stretches, end to end, each after ``room`` rows of zeros.
+    """The inputs and one output of stretches, end to end, each after ``padding`` rows of zeros.
 
     The signals are scaled, and each stretch is taken from its first row, so that a filter which
     starts at rest sees no jump. A missing output holds its last value, and is not ``measured``.
     """
 
-    def __init__(self, data: Data, channels: Channels, output: int, room: int) -> None:
+    def __init__(self, data: Data, channels: Channels, output: int, padding: int) -> None:
         lengths = np.array([len(stretch) for stretch in data.experiments])
-        ends = np.cumsum(room + lengths)
+        ends = np.cumsum(padding + lengths)
         self.longest, self._stretches = int(lengths.max()), list(map(slice, ends - lengths, ends))
         self.u, self.y = np.zeros((ends[-1], len(data.inputs))), np.zeros(ends[-1])
         self.measured = np.zeros(ends[-1], dtype=bool)

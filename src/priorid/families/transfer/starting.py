@@ -20,7 +20,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from priorid import progress
 from priorid.arrays import Mask, Matrix, Vector
 from priorid.data import Channels, Data
-from priorid.families.physical.dead_time import errors_by_delay, handicaps
+from priorid.families.physical.dead_time import delay_penalties, errors_by_delay
 from priorid.families.transfer.paths import Path, Roots
 from priorid.families.transfer.regressors import Record, Regressors, delayed, reflected
 
@@ -72,8 +72,8 @@ class SteiglitzMcBride:
     def __init__(self, paths: Sequence[Path], data: Data, channels: Channels, whiten: bool) -> None:
         self._paths = paths
         self._lags = whiten * min(_LONG_ORDER, len(data) // (_ROWS_PER_LAG * (1 + len(paths))))
-        room = self._lags + max(path.delay_range[1] + path.nb for path in paths)
-        self._record = Record(data, channels, paths[0].output, room)
+        padding = self._lags + max(path.delay_range[1] + path.nb for path in paths)
+        self._record = Record(data, channels, paths[0].output, padding)
 
     def estimate(self) -> Estimate:
         """The best paths found. Their poles are stable unless the data clearly says otherwise.
@@ -133,7 +133,7 @@ class SteiglitzMcBride:
 
         weights = _least_squares(gram, columns.linear, columns.present_weights())
         searched = max(d - p.delay_range[0] for d, p in zip(delays, self._paths, strict=True))
-        cost = float(np.sum((table @ weights) ** 2) * handicaps(record.longest, searched)[-1])
+        cost = float(np.sum((table @ weights) ** 2) * delay_penalties(record.longest, searched)[-1])
         guesses = [
             Guess(part.path, np.append(part.f, -weights[own]), delay)
             for part, own, delay in zip(parts, columns.responses, delays, strict=True)
@@ -168,7 +168,7 @@ class SteiglitzMcBride:
                 others[own] = False
                 y = np.where(record.measured, table[:, -1], np.nan)
                 errors = errors_by_delay(y, table[:, others], table[:, own], longest)
-                delays[k] = int(np.argmin(errors * handicaps(record.longest, longest)))
+                delays[k] = int(np.argmin(errors * delay_penalties(record.longest, longest)))
         return delays
 
     def _whitening(self, residuals: Vector) -> Vector:

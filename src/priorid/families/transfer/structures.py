@@ -21,7 +21,7 @@ from priorid.pem.losses.base import Horizon
 from priorid.pem.options import Options
 from priorid.pem.priors.base import Prior, check_switches
 from priorid.pem.priors.stable import Stable
-from priorid.pem.starts import lively_part, require_separable
+from priorid.pem.starts import most_active_part, require_separable
 from priorid.pem.structure import Flag, Structure
 from priorid.validation.excerpts import excerpt
 from priorid.validation.splits import runnable_stretches
@@ -49,9 +49,9 @@ class _Transfer(Structure[FittedTransfer]):
         if model.disturbance or not _has_false_mode(model, data, radius := _settling_radius(data)):
             return model
         with suppress(PrioridError):
-            tame = super().estimated(data, (*priors, Stable(radius)), options.as_in(model))
-            if _run_error(tame, data) < _run_error(model, data):
-                return options.credited(tame, model)
+            stable = super().estimated(data, (*priors, Stable(radius)), options.as_in(model))
+            if _run_error(stable, data) < _run_error(model, data):
+                return options.with_choices_of(stable, model)
         return model
 
     def start(self, data: Data, channels: Channels) -> FittedTransfer:
@@ -75,7 +75,7 @@ class _Transfer(Structure[FittedTransfer]):
                 "Use more data or a shorter delay."
             )
         radius = 1 + _GROWTH / rows
-        data = lively_part(data, max(_SEARCHED_ROWS, 4 * reach))
+        data = most_active_part(data, max(_SEARCHED_ROWS, 4 * reach))
         estimates = [SteiglitzMcBride(own, data, channels, whiten).estimate() for own in forms]
         guesses = [guess for estimate in estimates for guess in estimate.guesses]
         paths, values = zip(*map(_completed, guesses), strict=True)

@@ -11,7 +11,7 @@ import numpy as np
 
 from priorid.errors import PrioridError
 from priorid.pem.disturbance.disturbed import Disturbed
-from priorid.pem.disturbance.estimator import Estimate, Estimator, knee_for
+from priorid.pem.disturbance.estimator import Estimate, Estimator, robust_scale
 from priorid.pem.disturbance.noise import Disturbance, Noise
 from priorid.validation.excerpts import excerpt
 
@@ -27,7 +27,7 @@ def centred(found: Estimate, estimator: Estimator) -> Estimate:
     if found.noise is None or not found.model.plant.has_hidden_state:
         return found
     model, size = found.model, found.model.plant.theta.size
-    knee = knee_for(found.residuals) if found.is_robust else None
+    loss_scale = robust_scale(found.residuals) if found.is_robust else None
     with suppress(PrioridError, np.linalg.LinAlgError):
         for _ in range(_ROUNDS):
             alone = Disturbed.of(model.plant, _without_load(model.acting))
@@ -53,7 +53,7 @@ def centred(found: Estimate, estimator: Estimator) -> Estimate:
             model = Disturbed.of(model.plant.with_theta(model.plant.theta + move), model.acting)
         if model is not found.model:
             moved = estimator.fit(
-                model, found.start, 0, knee, relative_weights=found.relative_weights
+                model, found.start, 0, loss_scale, relative_weights=found.relative_weights
             )
             if moved.deviance < found.deviance + (
                 _UNSEEN if found.noise.integrated else _BY_CHANCE

@@ -19,7 +19,7 @@ from priorid.data.autoregression import Autoregression
 from priorid.data.evidence import controlled_inputs
 from priorid.data.step_tests import is_single_step, is_step_test
 from priorid.errors import DivergenceError, PrioridError, SettingError
-from priorid.pem import fitting
+from priorid.pem import descent, fitting
 from priorid.pem.disturbance import findings
 from priorid.pem.disturbance.centring import centred
 from priorid.pem.disturbance.disturbed import Disturbed
@@ -28,16 +28,16 @@ from priorid.pem.disturbance.estimator import (
     Estimate,
     Estimator,
     deviance,
-    knee_for,
     model_of,
+    robust_scale,
 )
+from priorid.pem.disturbance.first_rows import unknown_rows, without_first_outputs
 from priorid.pem.disturbance.noise import Noise
-from priorid.pem.disturbance.opening import unknown_rows, without_first_outputs
+from priorid.pem.estimable import Estimable
 from priorid.pem.options import Options, StartOption
-from priorid.pem.parametric import ParametricModel
 from priorid.pem.priors.base import Prior
 from priorid.pem.sandwich import expected_excess
-from priorid.pem.starts import lively_part
+from priorid.pem.starts import most_active_part
 
 _SELECTION_VALUES, _SELECTION_STEPS = 10_000, 25
 # Times the excess of the free-run loss that chance would give, as that fit itself estimates it.
@@ -61,14 +61,14 @@ class Selection:
         weights: Vector | None = None,
     ) -> None:
         self.data, self._priors, self._options, self._given_weights = data, priors, options, weights
-        self._limit = fitting.iteration_limit(options.max_iterations)
+        self._limit = descent.iteration_limit(options.max_iterations)
         self._steps = min(self._limit, _SELECTION_STEPS)
         self.has_step_test = options.start != "free" and any(map(is_step_test, data.experiments))
         rows = values // len(data.outputs)
         self.is_whole = len(data) <= 2 * rows or self.has_step_test
         self._longest = max(map(len, data.experiments))
         self._estimator = Estimator(
-            data if self.is_whole else lively_part(data, rows), priors, weights, self._longest
+            data if self.is_whole else most_active_part(data, rows), priors, weights, self._longest
         )
         self.controlled = controlled_inputs(data)
         self._weights: Vector = np.zeros(())
@@ -79,7 +79,7 @@ class Selection:
     @np.errstate(all="ignore")  # Candidates may run wild, and then merely lose.
     def best(
         self,
-        first: ParametricModel,
+        first: Estimable,
         others: Callable[[], Sequence[Any]],
         known: Estimate | None = None,
     ) -> Estimate:
@@ -101,28 +101,26 @@ class Selection:
             raise self._failure or DivergenceError("No model runs on the training data.")
         # A disturbance model hides an opening that the free run shows, if that has the dead time.
         confirmed = plain and abs(plain.model.plant.dead_time - best.model.plant.dead_time) <= 2
-        if self._drops_opening(best) or (plain and confirmed and self._drops_opening(plain)):
+        if self._drops_first_rows(best) or (plain and confirmed and self._drops_first_rows(plain)):
             return self.best(best.model.plant, lambda: [best.model.plant])
         return self._with_loss(
             self._with_start(best), is_too_simple=best is plain and not _is_white(best)
         )
 
     @np.errstate(all="ignore")
-    def again(self, plant: ParametricModel, *, warm: bool) -> Estimate:
+    def again(self, plant: Estimable, *, warm: bool) -> Estimate:
         """The estimate with given options, from ``plant`` and if ``warm`` its disturbance model."""
         options, model = self._options, model_of(plant, self._options.horizon)
         if isinstance(options.noise, Noise) and not warm:
             model = self._estimator.first_model(plant, options.noise, options.start)
         found = self._estimator.fit(model, options.start, self._limit)
-        if self._drops_opening(found):
+        if self._drops_first_rows(found):
             found = self._estimator.fit(found.model, options.start, self._limit)
         self._weights = found.relative_weights
         return self._with_loss(self._with_start(found), is_too_simple=False)
 
     @np.errstate(all="ignore")
-    def like(
-        self, other: Estimate, plant: ParametricModel, *, is_near: bool = False
-    ) -> Estimate | None:
+    def like(self, other: Estimate, plant: Estimable, *, is_near: bool = False) -> Estimate | None:
         """A fit of ``plant`` with the ``other`` estimate's kind of disturbance model and loss.
 
         If ``plant`` ``is_near`` the other's, with the same states, it starts where that ended.
@@ -139,10 +137,10 @@ class Selection:
             found = other if is_near else self._fit(model, start, None)
             if not (is_near or other.is_robust):
                 return found
-            knee = knee_for(found.residuals) if other.is_robust else None
+            loss_scale = robust_scale(found.residuals) if other.is_robust else None
             model, weights = model if is_near else found.model, self._weights
             return estimator.fit(
-                model, start, self._steps, knee, relative_weights=weights, near=found
+                model, start, self._steps, loss_scale, relative_weights=weights, near=found
             )
         return None
 
@@ -153,14 +151,14 @@ class Selection:
         options, final, estimator = self._options, found, self._estimator
         is_done = found.problem.starts_near and found.solution.converged and not found.is_robust
         if not (is_draft or (is_done and self.is_whole)):
-            knee = knee_for(found.residuals) if found.is_robust else None
+            loss_scale = robust_scale(found.residuals) if found.is_robust else None
             estimator = estimator if self.is_whole else Estimator(self.data, self._priors)
             plant = replace(found.model.plant, report=found.report)
             # Priors may name the parameters, and a Kalman gain belongs to the present states.
             is_tied = self._priors or found.model.acting.gain_scale.size
             model = Disturbed.of(plant if is_tied else plant.in_usual_form(), found.model.acting)
             near = found if self.is_whole else None
-            final = estimator.fit(model, found.start, self._limit, knee, near=near)
+            final = estimator.fit(model, found.start, self._limit, loss_scale, near=near)
         plant, data = centred(final, estimator).plant(options.open), estimator.data
         if bad_readings:
             plant = replace(
@@ -171,7 +169,7 @@ class Selection:
             replace(plant, findings=said), data, warn=options.max_iterations is None
         )
 
-    def _without_disturbance(self, first: ParametricModel) -> Estimate | None:
+    def _without_disturbance(self, first: Estimable) -> Estimate | None:
         options, plant = self._options, first
         try:
             if not self.has_step_test:  # This way leads through short runs, if the first diverges.
@@ -179,7 +177,7 @@ class Selection:
                 # A nonlinear model may need rare rows, which the liveliest part does not have.
                 data = self.data if wanted and not first.is_linear else self._estimator.data
                 limit = self._limit if wanted else self._steps
-                plant = fitting.descended(first, data, self._priors, options.horizon, limit)
+                plant = descent.descended(first, data, self._priors, options.horizon, limit)
             model = model_of(plant, options.horizon)
             found = self._estimator.fit(
                 model, options.start, self._limit if self.has_step_test else self._steps
@@ -236,7 +234,7 @@ class Selection:
 
     def _tried(
         self,
-        plant: ParametricModel,
+        plant: Estimable,
         noise: Noise,
         near: Estimate | None,
         steps: int = _SELECTION_STEPS,
@@ -259,7 +257,7 @@ class Selection:
         steps = min(steps, self._limit)
         return self._estimator.fit(model, start, steps, relative_weights=self._weights, near=near)
 
-    def doubt(self, found: Estimate) -> float:
+    def instability_penalty(self, found: Estimate) -> float:
         """What to add to a score: an unstable plant can hardly be logged without a controller."""
         if self.controlled or not found.model.plant.has_linear_dynamics:
             return 0.0
@@ -268,7 +266,7 @@ class Selection:
 
     def _least(self, estimates: Sequence[Estimate | None]) -> Estimate | None:
         found = filter(None, estimates)
-        return min(found, key=lambda each: each.bic + self.doubt(each), default=None)
+        return min(found, key=lambda each: each.bic + self.instability_penalty(each), default=None)
 
     def _agrees(self, found: Estimate, plain: Estimate) -> bool:
         """Whether the plant of ``found`` runs free as well as the free-run fit, but for chance."""
@@ -326,7 +324,7 @@ class Selection:
         robust = self._estimator.robust(found, self._steps, relative_weights=self._weights)
         return robust if loss == "robust" or robust.bic + _CLEARLY < found.bic else found
 
-    def _drops_opening(self, found: Estimate) -> bool:
+    def _drops_first_rows(self, found: Estimate) -> bool:
         """Leave out the outputs that answer to inputs from before the log, if their errors show."""
         if self._options.start == "steady" or self.has_step_test:
             return False

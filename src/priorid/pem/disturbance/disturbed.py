@@ -13,27 +13,26 @@ from priorid.model import Dynamics, LaggedModel
 from priorid.model.levels import Levels
 from priorid.pem.disturbance import steps
 from priorid.pem.disturbance.noise import Disturbance, Update
-from priorid.pem.hidden.base import LEAST_NOISE
-from priorid.pem.hidden.estimation import StatePrior, Window
+from priorid.pem.estimable import Estimable
+from priorid.pem.hidden.estimation import LEAST_NOISE, StatePrior, Window
 from priorid.pem.parameters import ParameterMap
-from priorid.pem.parametric import ParametricModel
 from priorid.symbolic import Expression, innovations, joined, picked, times
 
 _LONGEST_WINDOW = 500
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Disturbed(ParametricModel):
+class Disturbed(Estimable):
     """The state is the plant's and then the disturbance's, and so is theta. Make one with ``of``.
 
     A step with no correction lets the disturbance run on as its model foretells.
     """
 
-    plant: ParametricModel
+    plant: Estimable
     acting: Disturbance
 
     @classmethod
-    def of(cls, plant: ParametricModel, disturbance: Disturbance) -> Self:
+    def of(cls, plant: Estimable, disturbance: Disturbance) -> Self:
         """``plant`` under this ``disturbance``, in place of any that it has."""
         return cls(
             plant.channels, plant, disturbance, theta=np.append(plant.theta, disturbance.theta)

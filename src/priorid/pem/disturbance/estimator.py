@@ -14,16 +14,16 @@ from priorid.arrays import Matrix, Vector
 from priorid.data import Data
 from priorid.data.step_tests import is_step_test
 from priorid.errors import DivergenceError
-from priorid.pem import fitting
+from priorid.pem import descent
 from priorid.pem.disturbance import starting
 from priorid.pem.disturbance.disturbed import Disturbed
 from priorid.pem.disturbance.innovations import Innovations, stretches_for
 from priorid.pem.disturbance.noise import Disturbance, Noise
+from priorid.pem.estimable import Estimable
 from priorid.pem.feasibility import Constraints
 from priorid.pem.losses.base import Horizon
 from priorid.pem.optimiser import Problem, Solution, minimise
 from priorid.pem.options import StartOption
-from priorid.pem.parametric import ParametricModel
 from priorid.pem.priors.base import Constraint, Penalty, Prior
 from priorid.pem.qp import row_space
 from priorid.pem.report import FitReport, Method
@@ -104,7 +104,7 @@ class Estimate:
         for part in map(plant.aligned, loss.stretches):
             u = part.u[:, first]
             parts.append(Data(np.where(is_present, np.vstack([u[:1], u[:-1]]), u), part.y))
-        limit = knee_for(self.residuals) * 2 if self.is_robust else np.inf
+        limit = robust_scale(self.residuals) * 2 if self.is_robust else np.inf
         return dependence(parts, [np.clip(run, -limit, limit) for run in self.runs])
 
     @cached_property
@@ -159,23 +159,25 @@ class Estimator:
         self.data, self._priors, self._weights = data, priors, weights
         self._stretches: list[Data] = []
 
-    def loss(self, model: Disturbed, start: StartOption, knee: Vector | None = None) -> Innovations:
+    def loss(
+        self, model: Disturbed, start: StartOption, loss_scale: Vector | None = None
+    ) -> Innovations:
         """With ``start="auto"``, only step tests begin at rest."""
         if not self._stretches:
             self._stretches = stretches_for(model.plant, self.data)
             self._step_tests = [*map(is_step_test, self._stretches)]
         steady = [start == "steady" or (start == "auto" and test) for test in self._step_tests]
-        return Innovations(model, self._stretches, steady, knee, self._longest)
+        return Innovations(model, self._stretches, steady, loss_scale, self._longest)
 
     def posed(
-        self, model: Disturbed, start: StartOption, knee: Vector | None = None
+        self, model: Disturbed, start: StartOption, loss_scale: Vector | None = None
     ) -> tuple[Problem, list[Penalty | Constraint]]:
         """The problem, and what each of the priors became in it."""
-        penalties, constraints, terms = fitting.bound(
+        penalties, constraints, terms = descent.bound(
             model.plant, self.data, self._priors, self._weights
         )
         problem = Problem(
-            self.loss(model, start, knee),
+            self.loss(model, start, loss_scale),
             [term.for_plant_of(model) for term in penalties],
             Constraints([term.for_plant_of(model) for term in constraints.terms]),
             self._starts_near,
@@ -187,7 +189,7 @@ class Estimator:
         model: Disturbed,
         start: StartOption,
         steps: int,
-        knee: Vector | None = None,
+        loss_scale: Vector | None = None,
         *,
         relative_weights: Vector | None = None,
         near: Estimate | None = None,
@@ -196,7 +198,7 @@ class Estimator:
 
         Open weights are chosen, or else are ``relative_weights`` times V_N.
         """
-        problem, terms = self.posed(model, start, knee)
+        problem, terms = self.posed(model, start, loss_scale)
         loss = cast(Innovations, problem.loss)
         states = loss.guessed_states
         if near and states.size:
@@ -216,17 +218,22 @@ class Estimator:
             )
             with progress.listening(None):
                 solution = minimise(problem, weights, model, states, steps)
-        return Estimate(problem, terms, self._priors, solution, start, knee is not None)
+        return Estimate(problem, terms, self._priors, solution, start, loss_scale is not None)
 
     def robust(self, found: Estimate, steps: int, **weights: Any) -> Estimate:
-        """``found`` under the robust loss, whose knee follows the errors' scale."""
+        """``found`` under the robust loss, whose loss_scale follows the errors' scale."""
         for _ in range(_SCALE_ROUNDS):
             found = self.fit(
-                found.model, found.start, steps, knee_for(found.residuals), near=found, **weights
+                found.model,
+                found.start,
+                steps,
+                robust_scale(found.residuals),
+                near=found,
+                **weights,
             )
         return found
 
-    def first_model(self, plant: ParametricModel, noise: Noise, start: StartOption) -> Disturbed:
+    def first_model(self, plant: Estimable, noise: Noise, start: StartOption) -> Disturbed:
         """``plant`` under a first disturbance model of this structure."""
         outputs = len(plant.outputs)
         alone = Disturbed.of(
@@ -256,8 +263,8 @@ class Estimator:
         return report.weights if report and report.weights.size else None
 
 
-def knee_for(residuals: Matrix) -> Vector:
-    """For each output, the knee at which the robust loss is the likelihood of Student's t."""
+def robust_scale(residuals: Matrix) -> Vector:
+    """For each output, the loss_scale at which the robust loss is the likelihood of Student's t."""
     return np.sqrt([_FREEDOM * _t_variance(e[~np.isnan(e)] ** 2) for e in residuals.T])
 
 
@@ -284,7 +291,7 @@ def _t_variance(squares: Vector) -> float:
     return variance
 
 
-def model_of(plant: ParametricModel, horizon: Horizon) -> Disturbed:
+def model_of(plant: Estimable, horizon: Horizon) -> Disturbed:
     """``plant`` under its own disturbance model, or else under white errors at ``horizon``."""
     white = Disturbance.white(len(plant.outputs), "equation" if horizon == 1 else "output")
     return Disturbed.of(plant, plant.disturbance or white)

@@ -10,9 +10,10 @@ from priorid.data.step_tests import with_rest_before
 from priorid.pem import fitting
 from priorid.pem.disturbance import findings
 from priorid.pem.disturbance.choice import Selection
+from priorid.pem.estimable import M
 from priorid.pem.losses.base import Horizon
 from priorid.pem.options import Options, StartOption
-from priorid.pem.priors.base import M, Prior
+from priorid.pem.priors.base import Prior
 from priorid.pem.report import FitReport
 
 

@@ -25,7 +25,7 @@ class Innovations(Simulation):
     Inputs are taken to have held their first value before a stretch, so that every dead time is
     judged on the same rows. The loss's states are the hidden ones. ``steady`` tells of each
     stretch whether the plant starts it at rest, and then only the disturbance and any integrator
-    start freely. With a ``knee`` c for each output, the loss is c^2 log(1 + e^2 / c^2).
+    start freely. With a ``loss_scale`` c for each output, the loss is c^2 log(1 + e^2 / c^2).
 
     A weak prior holds a free start near its guess. Without it, a huge state in a slow mode mimics
     a trend, and no run that starts from measurements can find that state again.
@@ -36,7 +36,7 @@ class Innovations(Simulation):
         model: Disturbed,
         stretches: Sequence[Data],
         steady: Sequence[bool],
-        knee: Vector | None = None,
+        loss_scale: Vector | None = None,
         longest: int = 0,
     ) -> None:
         self.stretches, self._steady = stretches, [k for k, flag in enumerate(steady) if flag]
@@ -44,19 +44,21 @@ class Innovations(Simulation):
         core, parts = model.undelayed, self._aligned(model)
         history = 0 if core.plant.has_hidden_state else core.history
         self._hidden, self._corrected = core.hidden_states.size, True
-        self._lay_out(core, parts, history, None, knee)
+        self._lay_out(core, parts, history, None, loss_scale)
         self._guesses = np.zeros((len(parts), core.state_size))
         self._guesses[:, : core.plant.state_size] = core.plant.starting_states(
             self._u, self._segments.y, self._segments.starts, self._firsts
         )
         # An initial state can cancel an unstable mode of the predictor, and so flatter its errors.
-        # Only a plant that nothing corrects gets some room, on both sides of an integrator.
-        room = 1 / max(longest, *map(len, parts)) if core.acting.noise.at == "output" else _ROUNDING
-        self._radius = max(1 + room, self._predictor_radius(core))
-        self._pull, self._scale = 0.0, core.state_scale[core.hidden_states]
-        self._is_pulled = np.zeros(self.guessed_states.shape, dtype=bool)
+        # Only a plant that nothing corrects gets some margin, on both sides of an integrator.
+        margin = (
+            1 / max(longest, *map(len, parts)) if core.acting.noise.at == "output" else _ROUNDING
+        )
+        self._radius = max(1 + margin, self._predictor_radius(core))
+        self._prior_weight, self._scale = 0.0, core.state_scale[core.hidden_states]
+        self._has_prior = np.zeros(self.guessed_states.shape, dtype=bool)
         if core.is_linear:  # The guess of a nonlinear plant's state may itself be far off.
-            self._is_pulled[~np.array(steady, dtype=bool), : core.plant.hidden_states.size] = True
+            self._has_prior[~np.array(steady, dtype=bool), : core.plant.hidden_states.size] = True
 
     @property
     def is_steady(self) -> bool:
@@ -74,8 +76,10 @@ class Innovations(Simulation):
     def settled(self, model: Any, states: Matrix) -> Matrix:
         """The first call also sets the weight of the prior on the states, by the errors there."""
         found = super().settled(model, states)
-        if not self._pull:
-            self._pull = min(self.value(model, found), 1.0) / (_FAR**2 * len(states)) + 1e-300
+        if not self._prior_weight:
+            self._prior_weight = (
+                min(self.value(model, found), 1.0) / (_FAR**2 * len(states)) + 1e-300
+            )
             found = super().settled(model, found) if self._excess(found).any() else found
         return found
 
@@ -105,7 +109,7 @@ class Innovations(Simulation):
 
     def _excess(self, states: Matrix) -> Matrix:
         """How much too far the plant's states are from their guess, in typical changes."""
-        distances = (states - self.guessed_states) / self._scale * self._is_pulled
+        distances = (states - self.guessed_states) / self._scale * self._has_prior
         return distances - np.clip(distances, -_FAR, _FAR)
 
     def _products(
@@ -113,8 +117,8 @@ class Innovations(Simulation):
     ) -> tuple[Tensor, list[Tensor]]:
         grams, crosses = super()._products(model, states, size, hidden, kept)
         if (excess := self._excess(states)).any():
-            grams[0, -1, -1] += self._pull * np.sum(excess**2)
-            weights = self._pull * self._counts[0] * (excess != 0) / self._scale
+            grams[0, -1, -1] += self._prior_weight * np.sum(excess**2)
+            weights = self._prior_weight * self._counts[0] * (excess != 0) / self._scale
             for group, cross in zip(self._groups, crosses if hidden else [], strict=False):
                 first = cross[:: len(grams)]  # The first output of each stretch carries the prior.
                 first[..., size] += (weights * excess)[group]

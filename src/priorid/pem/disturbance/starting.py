@@ -11,8 +11,8 @@ from priorid.data.autoregression import Autoregression, within
 from priorid.data.preparing import interpolated
 from priorid.model.machine import RUN_FAILURES
 from priorid.pem.disturbance.noise import Disturbance, Noise
+from priorid.pem.estimable import Estimable
 from priorid.pem.kalman import scaled_matrices, steady_gain
-from priorid.pem.parametric import ParametricModel
 
 _RADIUS, _MOST_ROWS = 0.98, 20_000
 _LOAD_VARIANCES = np.logspace(-8, 2, 6)  # Beside measurement errors of one.
@@ -40,7 +40,7 @@ def _arma(x: Vector, nc: int, nd: int) -> tuple[Vector, Vector]:
     return c, d
 
 
-def loads(noise: Noise, core: ParametricModel, state: Vector) -> Iterator[Disturbance]:
+def loads(noise: Noise, core: Estimable, state: Vector) -> Iterator[Disturbance]:
     """Loads of several sizes at an undelayed plant's input, with Kalman gains near ``state``."""
     size, scale = state.size, core.state_scale
     outputs, order = len(core.outputs), noise.order

@@ -8,13 +8,13 @@ from priorid.arrays import Indices, Matrix, Vector
 from priorid.compiled import DIVERGED, raise_on_failure
 from priorid.data import Data
 from priorid.errors import DataError
-from priorid.pem.hidden.estimation import StatePrior, Window
+from priorid.pem.hidden.estimation import LEAST_NOISE, StatePrior, Window
 from priorid.pem.parametric import ParametricModel
 
 _LONGEST_WINDOW = 200
 _TRAINING_WINDOW = 50
 _VAGUE = 3.0  # The prior's width, in units of state_scale.
-_UNFITTED_NOISE, LEAST_NOISE = 0.1, 1e-7  # Shares of an output's standard deviation.
+_UNFITTED_NOISE = 0.1  # A share of an output's standard deviation.
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -14,6 +14,9 @@ from priorid.arrays import Matrix, Tensor, Vector
 from priorid.compiled import OK, Frame, Handle, call_step, kernel, raise_on_failure, unpack
 from priorid.compiled.status import RAISED
 
+LEAST_NOISE = 1e-7
+"""As a share of an output's standard deviation."""
+
 _DESCENTS, _ITERATIONS = 3, 20
 _DIFFERENCE = 1e-6
 _SHARES = 0.25 ** np.arange(6)

@@ -4,15 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from priorid.arrays import Indices, Matrix, Tensor, Vector
+from priorid.pem.parametrised import Parametrised
 from priorid.pem.quadratic import Quadratic
-
-if TYPE_CHECKING:
-    from priorid.pem.parametric import ParametricModel
 
 Horizon: TypeAlias = int | Literal["simulation"]
 
@@ -29,7 +27,7 @@ def block_rows(width: int) -> int:
     return max(_BLOCK_VALUES // width, 256)
 
 
-def room_for_jacobian(outputs: int, steps: int, width: int) -> Tensor | None:
+def jacobian_storage(outputs: int, steps: int, width: int) -> Tensor | None:
     """Memory for a whole Jacobian, if that takes no more than 240 MB."""
     return np.empty((outputs, steps, width)) if outputs * steps * width <= _KEPT_VALUES else None
 
@@ -140,22 +138,22 @@ class Loss(ABC):
 
     is_quadratic = False
 
-    def initial_states(self, model: "ParametricModel") -> Matrix:
+    def initial_states(self, model: Parametrised) -> Matrix:
         """The states to start from."""
         return np.empty((0, 0))
 
-    def value(self, model: "ParametricModel", states: Matrix) -> float:
+    def value(self, model: Parametrised, states: Matrix) -> float:
         """V_N, which is infinite if the model diverges."""
         return self.errors(model, states).value
 
-    def admits(self, model: "ParametricModel", states: Matrix, value: float) -> bool:
+    def admits(self, model: Parametrised, states: Matrix, value: float) -> bool:
         """Whether a descent may move to this model, whose V_N is ``value``."""
         return True
 
     @abstractmethod
-    def errors(self, model: "ParametricModel", states: Matrix) -> Errors:
+    def errors(self, model: Parametrised, states: Matrix) -> Errors:
         """V_N, and the errors in it."""
 
     @abstractmethod
-    def expand(self, model: "ParametricModel", states: Matrix, damping: float = 0.0) -> Expansion:
+    def expand(self, model: Parametrised, states: Matrix, damping: float = 0.0) -> Expansion:
         """The Gauss-Newton model. ``damping`` holds back the states that are estimated."""

@@ -1,14 +1,14 @@
 """One-step errors of y(t) = f(phi(t)), whose rows do not depend on each other."""
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, cast
+from typing import Protocol, cast
 
 import numpy as np
 
 from priorid import progress
-from priorid.arrays import Matrix, Tensor
-from priorid.compiled import evaluate_rows
-from priorid.data import Regression
+from priorid.arrays import Mask, Matrix, Tensor
+from priorid.compiled import Frame, evaluate_rows
+from priorid.data import Lags, Regression
 from priorid.pem.losses.base import (
     Errors,
     Expansion,
@@ -16,13 +16,23 @@ from priorid.pem.losses.base import (
     Loss,
     OutputError,
     block_rows,
-    room_for_jacobian,
+    jacobian_storage,
 )
+from priorid.pem.parametrised import Parametrised
 from priorid.pem.quadratic import Metric, Quadratic
 
-if TYPE_CHECKING:
-    from priorid.pem.narx.base import NarxModel
-    from priorid.pem.parametric import ParametricModel
+
+class Regressive(Parametrised, Protocol):
+    """A model y(t) = f(phi(t)), as ``NarxModel`` describes it."""
+
+    @property
+    def lags(self) -> Lags: ...
+    @property
+    def selected(self) -> Mask: ...
+    def features(self, phi: Matrix) -> Matrix: ...
+    def scaled_outputs(self, y: Matrix) -> Matrix: ...
+    def evaluate(self, phi: Matrix) -> Matrix: ...
+    def predictor(self) -> Frame: ...
 
 
 def blocks(rows: Regression, width: int) -> Iterator[tuple[Matrix, Matrix]]:
@@ -55,7 +65,7 @@ class LeastSquares(Loss):
 
     is_quadratic = True
 
-    def __init__(self, model: "NarxModel", rows: Regression) -> None:
+    def __init__(self, model: Regressive, rows: Regression) -> None:
         self.rows = len(rows.phi)
         gram, moments = feature_gram(model.features, model.scaled_outputs, rows)
         hessians = [gram[np.ix_(used, used)] for used in model.selected]
@@ -84,11 +94,11 @@ class LeastSquares(Loss):
             for j, used in enumerate(model.selected)
         ]
 
-    def errors(self, model: "ParametricModel", states: Matrix) -> Errors:
+    def errors(self, model: Parametrised, states: Matrix) -> Errors:
         step = model.theta - self.solution
         return Errors(sum(part.at(step[columns]) for columns, part in self._outputs))
 
-    def expand(self, model: "ParametricModel", states: Matrix, damping: float = 0.0) -> Expansion:
+    def expand(self, model: Parametrised, states: Matrix, damping: float = 0.0) -> Expansion:
         step = model.theta - self.solution
         outputs = [OutputError(own, part.shifted(step[own])) for own, part in self._outputs]
         return Expansion(step.size, outputs)
@@ -97,21 +107,21 @@ class LeastSquares(Loss):
 class OneStep(Loss):
     """The loss of any predictor, with J'J gathered block by block."""
 
-    def __init__(self, model: "NarxModel", rows: Regression) -> None:
+    def __init__(self, model: Regressive, rows: Regression) -> None:
         self.rows, self._regression = len(rows.phi), rows
-        self._kept = room_for_jacobian(len(model.outputs), self.rows, model.theta.size + 1)
+        self._kept = jacobian_storage(len(model.outputs), self.rows, model.theta.size + 1)
 
-    def errors(self, model: "ParametricModel", states: Matrix) -> Errors:
+    def errors(self, model: Parametrised, states: Matrix) -> Errors:
         with progress.listening(None):
-            residuals = cast("NarxModel", model).evaluate(self._regression.phi) - self._regression.y
+            residuals = cast(Regressive, model).evaluate(self._regression.phi) - self._regression.y
         scaled = residuals / model.channels.y.std
         return Errors(float(np.vdot(scaled, scaled)) / self.rows, residuals.T)
 
-    def expand(self, model: "ParametricModel", states: Matrix, damping: float = 0.0) -> Expansion:
+    def expand(self, model: Parametrised, states: Matrix, damping: float = 0.0) -> Expansion:
         outputs, width, done = len(model.outputs), model.theta.size + 1, 0
         grams, kept = np.zeros((outputs, width, width)), self._kept
         for phi, y in blocks(self._regression, outputs * width):
-            predicted, jacobian = predictions(cast("NarxModel", model), phi)
+            predicted, jacobian = predictions(cast(Regressive, model), phi)
             block = np.empty((outputs, len(y), width)) if kept is None else kept[:, done:]
             block, done = block[:, : len(y)], done + len(y)
             block[..., :-1], block[..., -1] = jacobian.swapaxes(0, 1), (predicted - y).T
@@ -122,7 +132,7 @@ class OneStep(Loss):
         return Expansion.of_grams(grams * weights[:, None, None], None, whole)
 
 
-def predictions(model: "NarxModel", phi: Matrix) -> tuple[Matrix, Tensor]:
+def predictions(model: Regressive, phi: Matrix) -> tuple[Matrix, Tensor]:
     """f(phi) and df/dtheta: (rows, outputs) and (rows, outputs, theta)."""
     columns = model.lags.size + model.theta.size
     with progress.listening(None):

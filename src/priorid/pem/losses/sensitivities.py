@@ -37,7 +37,7 @@ class Segments(NamedTuple):
     u: Matrix
     y: Matrix
     y_std: Vector
-    knee: Vector  # (outputs,): the scaled error beyond which the loss grows ever more slowly
+    loss_scale: Vector  # (outputs,): the scaled error beyond which the loss grows ever more slowly
     starts: Indices
     stops: Indices
 
@@ -149,7 +149,7 @@ def _fill_block(frame: int, segment: int, t: int, hidden: int) -> tuple[int, int
                 error = (run.y[j] - segments.y[t, j]) * scale
             if has_run_away(error, 1.0):
                 return DIVERGED, segment, t, row
-            ratio = (error / segments.knee[j]) ** 2
+            ratio = (error / segments.loss_scale[j]) ** 2
             if ratio > 1e-12:  # The signed root of the robust loss takes the error's place.
                 shrinkage = math.sqrt(math.log1p(ratio) / ratio)
                 scale, error = scale / ((1 + ratio) * shrinkage), error * shrinkage

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import pairwise
 from threading import Event
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -21,13 +21,11 @@ from priorid.pem.losses.base import (
     Horizon,
     Jacobian,
     Loss,
-    room_for_jacobian,
+    jacobian_storage,
 )
 from priorid.pem.losses.sensitivities import Segments, run_segments
+from priorid.pem.parametrised import Parametrised
 from priorid.validation.splits import runnable_stretches
-
-if TYPE_CHECKING:
-    from priorid.pem.parametric import ParametricModel
 
 # Runs of k steps start at every sample, until they take more steps than this in all.
 _OVERLAPPING_STEPS = 200_000
@@ -46,7 +44,7 @@ class Simulation(Loss):
     ``horizon=1`` runs the model's corrected step over whole experiments.
     """
 
-    def __init__(self, model: "ParametricModel", data: Data, horizon: Horizon) -> None:
+    def __init__(self, model: Parametrised, data: Data, horizon: Horizon) -> None:
         self._hidden = model.state_size if model.has_hidden_state else 0
         self._corrected = horizon == 1 and model.has_hidden_state
         history = 0 if model.has_hidden_state else model.history
@@ -60,11 +58,11 @@ class Simulation(Loss):
 
     def _lay_out(
         self,
-        model: "ParametricModel",
+        model: Parametrised,
         stretches: Sequence[Data],
         history: int,
         length: int | None,
-        knee: Vector | None,
+        loss_scale: Vector | None,
     ) -> None:
         self._u, y = Data.concat(stretches).stacked()
         self._firsts, starts, stops = _cut(stretches, history, length, not self._hidden)
@@ -75,23 +73,23 @@ class Simulation(Loss):
         self.rows = int(np.sum((covered > 0) & ~np.isnan(y).all(axis=1)))
 
         drive = np.hstack([self._u, y]) if self._corrected else self._u
-        knee = np.full(y.shape[1], np.inf) if knee is None else knee
-        self._segments = Segments(drive, y, model.channels.y.std, knee, starts, stops)
+        loss_scale = np.full(y.shape[1], np.inf) if loss_scale is None else loss_scale
+        self._segments = Segments(drive, y, model.channels.y.std, loss_scale, starts, stops)
         steps = np.cumsum(stops - starts)
         group = (steps - 1) // max(_GROUP_STEPS, steps[-1] // _MAX_GROUPS)
         edges = [0, *(np.flatnonzero(np.diff(group)) + 1), len(starts)]
         self._groups = [slice(a, b) for a, b in pairwise(edges)]
         self._steps = np.append(0, steps)
-        self._kept = room_for_jacobian(y.shape[1], steps[-1], model.theta.size + 1 + self._hidden)
-        self._bound: ParametricModel | None = None
+        self._kept = jacobian_storage(y.shape[1], steps[-1], model.theta.size + 1 + self._hidden)
+        self._bound: Parametrised | None = None
         self._idle_steps: list[Frame] = []
 
-    def initial_states(self, model: "ParametricModel") -> Matrix:
+    def initial_states(self, model: Parametrised) -> Matrix:
         segments = self._segments
         states = model.starting_states(self._u, segments.y, segments.starts, self._firsts)
         return self.settled(model, states) if self._hidden else states
 
-    def settled(self, model: "ParametricModel", states: Matrix) -> Matrix:
+    def settled(self, model: Parametrised, states: Matrix) -> Matrix:
         """Hidden initial states that suit the model better, by Gauss-Newton on them alone."""
         value, damping = self.value(model, states), 0.0
         for _ in range(_SETTLING_STEPS):
@@ -108,7 +106,7 @@ class Simulation(Loss):
                 damping = max(30 * damping, 1e-4)
         return states
 
-    def errors(self, model: "ParametricModel", states: Matrix) -> Errors:
+    def errors(self, model: Parametrised, states: Matrix) -> Errors:
         kept = None if self._kept is None else np.empty((*self._kept.shape[:2], 1))
         try:
             value = float(self._products(model, states, 0, 0, kept)[0].sum())
@@ -116,25 +114,27 @@ class Simulation(Loss):
             return Errors(np.inf)
         return Errors(value, None if kept is None else kept[..., 0])
 
-    def residuals(self, model: "ParametricModel", states: Matrix) -> list[Matrix]:
+    def residuals(self, model: Parametrised, states: Matrix) -> list[Matrix]:
         """Each segment's scaled errors, (steps, outputs), whatever the loss. NaN if unmeasured."""
         segments, kept = self._segments, np.empty((len(self._counts), self._steps[-1], 1))
         self._products(model, states, 0, 0, kept)
         errors = kept[..., 0].T
-        robust = np.isfinite(segments.knee)
-        ratios = np.expm1((errors[:, robust] / segments.knee[robust]) ** 2)
-        errors[:, robust] = np.sign(errors[:, robust]) * segments.knee[robust] * np.sqrt(ratios)
+        robust = np.isfinite(segments.loss_scale)
+        ratios = np.expm1((errors[:, robust] / segments.loss_scale[robust]) ** 2)
+        errors[:, robust] = (
+            np.sign(errors[:, robust]) * segments.loss_scale[robust] * np.sqrt(ratios)
+        )
         parts = zip(
             np.split(errors, self._steps[1:-1]), segments.starts, segments.stops, strict=True
         )
         return [np.where(np.isnan(segments.y[a:b]), np.nan, part) for part, a, b in parts]
 
-    def expand(self, model: "ParametricModel", states: Matrix, damping: float = 0.0) -> Expansion:
+    def expand(self, model: Parametrised, states: Matrix, damping: float = 0.0) -> Expansion:
         return self._expand(model, states, model.theta.size, damping, self._kept)
 
     def _expand(
         self,
-        model: "ParametricModel",
+        model: Parametrised,
         states: Matrix,
         size: int,
         damping: float,
@@ -163,7 +163,7 @@ class Simulation(Loss):
         return model, states, np.empty((len(states), 0, 0))
 
     def _products(
-        self, model: "ParametricModel", states: Matrix, size: int, hidden: int, kept: Tensor | None
+        self, model: Parametrised, states: Matrix, size: int, hidden: int, kept: Tensor | None
     ) -> tuple[Tensor, list[Tensor]]:
         cancelled = Event()
         model, states, slopes = self._runs(model, states, size, hidden)

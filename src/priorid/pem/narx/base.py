@@ -15,12 +15,13 @@ from priorid.data import Channels, Data, Lags, Orders
 from priorid.errors import SettingError
 from priorid.model import Dynamics, LaggedModel, lag_dynamics
 from priorid.pem.continuation import continued_map, continued_symbolic_map
+from priorid.pem.estimable import Transition
 from priorid.pem.losses.base import Horizon, Loss
 from priorid.pem.losses.one_step import LeastSquares, OneStep
 from priorid.pem.narx.equations import CONSTANT, sum_text, under
 from priorid.pem.narx.predictor import Box, Predictor, predict
 from priorid.pem.parameters import ParameterMap
-from priorid.pem.parametric import ParametricModel, Transition
+from priorid.pem.parametric import ParametricModel
 from priorid.pem.structure import Flag, Structure
 from priorid.summary import Summary
 from priorid.symbolic import Expression, is_finite, joined, picked, times

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias, TypeVar
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,13 +16,10 @@ from priorid.arrays import Vector
 from priorid.checks import nonnegative
 from priorid.data import Data
 from priorid.errors import SettingError
+from priorid.pem.parametrised import Parametrised
 from priorid.pem.qp import Rows
 from priorid.pem.quadratic import Quadratic
 
-if TYPE_CHECKING:
-    from priorid.pem.parametric import ParametricModel
-
-M = TypeVar("M", bound="ParametricModel")
 Range: TypeAlias = tuple[float | None, float | None]
 
 
@@ -39,7 +36,7 @@ class Penalty:
     least_weight: float = 0.0
     """The least that FPECR may choose, in units of FPECR / N."""
 
-    def expanded_once(self, model: "ParametricModel") -> "Penalty":
+    def expanded_once(self, model: Parametrised) -> "Penalty":
         """This penalty, which must be quadratic in theta, without the cost of evaluating it."""
         omega, theta = self.quadratic(model), model.theta
         return dataclasses.replace(
@@ -63,7 +60,7 @@ class Penalty:
         """Omega = |matrix theta - target|^2."""
         hessian = matrix.T @ matrix
 
-        def quadratic(model: "ParametricModel") -> Quadratic:
+        def quadratic(model: Parametrised) -> Quadratic:
             residuals = matrix @ model.theta - (0.0 if target is None else target)
             return Quadratic(float(residuals @ residuals), residuals @ matrix, hessian)
 
@@ -102,14 +99,14 @@ class Prior(ABC):
     """Something that the user knows about the plant. A subclass supplies :meth:`bind`."""
 
     @abstractmethod
-    def bind(self, model: "ParametricModel", data: Data) -> Penalty | Constraint:
+    def bind(self, model: Any, data: Data) -> Penalty | Constraint:
         """What this knowledge means for the structure of ``model``, about to be fit to ``data``."""
 
-    def continued(self, model: M, data: Data) -> M:
+    def continued(self, model: Any, data: Data) -> Any:
         """The fitted ``model``, with what this knowledge says of it outside ``data``."""
         return model
 
-    def refuse(self, model: "ParametricModel", needs: str) -> NoReturn:
+    def refuse(self, model: Parametrised, needs: str) -> NoReturn:
         """Tell the user that this prior has no meaning for the structure."""
         raise SettingError(
             f"{type(self).__name__} has no meaning for this {model.title} model: it needs {needs}."
@@ -150,7 +147,7 @@ class Measurement(Prior):
         if not self.is_soft:
             return Constraint(str(self), rows, is_linear)
 
-        def quadratic(model: "ParametricModel") -> Quadratic:
+        def quadratic(model: Parametrised) -> Quadratic:
             values, jacobian, *_ = rows(model)
             return Quadratic.of_squares(values / len(values) ** 0.5, jacobian / len(values) ** 0.5)
 

@@ -12,8 +12,7 @@ from priorid.arrays import Matrix
 from priorid.data import Data
 from priorid.errors import SettingError
 from priorid.model import LaggedModel
-from priorid.model.levels import Levels, as_levels, channel
-from priorid.model.linearization import as_frequencies
+from priorid.model.levels import Levels, as_frequencies, as_levels, channel
 from priorid.pem.parametric import ParametricModel
 from priorid.pem.priors.base import Constraint, Measurement, Penalty, Prior, Range, as_range
 from priorid.pem.priors.operating_point import OperatingPoint

@@ -14,7 +14,8 @@ from priorid.compiled import Frame
 from priorid.model import LaggedModel
 from priorid.model.machine import stepped
 from priorid.model.steady import RestFinder
-from priorid.pem.parametric import ParametricModel, Transition
+from priorid.pem.estimable import Transition
+from priorid.pem.parametric import ParametricModel
 
 _ON_A_POLE = 1e-7
 _DIFFERENCE_STEP = 1e-5

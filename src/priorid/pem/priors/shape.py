@@ -18,7 +18,7 @@ from priorid.pem.continuation import Continuation
 from priorid.pem.losses.one_step import predictions
 from priorid.pem.narx.base import NarxModel
 from priorid.pem.parametric import ParametricModel
-from priorid.pem.priors.base import Constraint, M, Prior, Range, as_range, check_switches
+from priorid.pem.priors.base import Constraint, Prior, Range, as_range, check_switches
 from priorid.pem.priors.gain import Path
 from priorid.pem.priors.operating_point import OperatingPoint
 from priorid.pem.qp import Rows
@@ -137,7 +137,7 @@ class _Shape(Prior):
             return Constraint.on_theta(label, rows(model.with_theta(0 * model.theta)), note)
         return Constraint(label, rows, note=note)
 
-    def continued(self, model: M, data: Data) -> M:
+    def continued(self, model: ParametricModel, data: Data) -> ParametricModel:
         if model.is_linear:
             return model
         curves, lines = self._curves(model, data), list(model.continuations)
@@ -148,7 +148,7 @@ class _Shape(Prior):
                 continue
             (line, least), sign = found, self._outward_sign(side)
             # Of two priors on one signal, the one whose edge comes first serves both.
-            if other := next(filter(line.has_the_way_of, lines), None):
+            if other := next(filter(line.has_same_direction, lines), None):
                 if other.reach < line.reach:
                     continue
                 lines.remove(other)

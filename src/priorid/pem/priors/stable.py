@@ -12,7 +12,8 @@ from priorid.checks import nonnegative
 from priorid.data import Data
 from priorid.errors import SettingError
 from priorid.model.levels import Levels, as_levels
-from priorid.pem.parametric import ParametricModel, Transition
+from priorid.pem.estimable import Transition
+from priorid.pem.parametric import ParametricModel
 from priorid.pem.priors.base import Constraint, Prior
 from priorid.pem.priors.operating_point import OperatingPoint
 from priorid.pem.qp import Rows

@@ -15,14 +15,14 @@ _MOST_LOST = 0.2  # Of a log with few moves, whose first rows may hold the very 
 def unknown_rows(found: Estimate, data: Data) -> int:
     """How many rows open each stretch with errors of over twice the later mean square, or 0."""
     rows = found.model.plant.dead_time + 1
-    opening = np.concatenate([run[:rows] for run in found.runs]) ** 2
+    first = np.concatenate([run[:rows] for run in found.runs]) ** 2
     later = np.concatenate([run[rows:] for run in found.runs]) ** 2
     if rows < 2 or np.isnan(later).all(axis=0).any():
         return 0
     is_busy = np.mean(np.diff(data.stacked()[0], axis=0) != 0) > _FEW_MOVES
-    if len(opening) > len(later) * (1.0 if is_busy else _MOST_LOST):
+    if len(first) > len(later) * (1.0 if is_busy else _MOST_LOST):
         return 0
-    ratios = opening / (np.nanmean(later, axis=0) + EXACT)
+    ratios = first / (np.nanmean(later, axis=0) + EXACT)
     return rows * bool(np.nansum(ratios) > 2 * np.sum(~np.isnan(ratios)) + 20)
 
 

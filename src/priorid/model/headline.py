@@ -1,30 +1,33 @@
-"""What a printed model opens with: its step responses in numbers, and the findings in words."""
+"""The headline of a printed model: its step responses in numbers, and the findings in words."""
 
 import math
+from collections.abc import Callable
 from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from priorid.data.signals import with_units
-from priorid.model.base import Model
 from priorid.model.plausible import LEVEL
+from priorid.model.protocol import StateMachine
 from priorid.model.step_info import INTEGRATES, SETTLES, UNDECIDED, UNSTABLE, StepInfo
-from priorid.summary import Opening, Table
+from priorid.summary import Headline, Table
 
 _NUMBERS = "gain", "slope", "settling_time", "dead_time", "doubling_time"
 _MOST_NAMES = 8
 
 
-def opening(model: Model) -> Opening:
-    """The opening of the model's summary. Whatever goes wrong in it becomes a finding."""
+def headline(model: StateMachine, step_info: Callable[[], StepInfo]) -> Headline:
+    """The headline of the model's summary. Whatever goes wrong in it becomes a finding."""
     if not model.inputs:
-        return Opening(findings=model.findings)
+        return Headline(findings=model.findings)
     try:
-        info = model.step_info()
-        return Opening(_table(info), (*_findings(info), *model.findings), _records(info))
+        info = step_info()
+        return Headline(_table(info), (*_findings(info), *model.findings), _records(info))
     except Exception as error:  # A model may call the user's own functions.
-        return Opening(findings=(*model.findings, f"The step response could not be found. {error}"))
+        return Headline(
+            findings=(*model.findings, f"The step response could not be found. {error}")
+        )
 
 
 def _table(info: StepInfo) -> Table:

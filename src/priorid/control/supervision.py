@@ -9,17 +9,17 @@ from priorid.compiled import inner
 from priorid.data import Scaling
 
 _AWAY = 3.0  # Widths of the range of the training data and the set points, beyond its ends.
-_NEW_HIGHS, _CALM_SAMPLES = 3, 20  # A broken sensor leaps and stays. A runaway goes on growing.
+_NEW_HIGHS, _CALM_SAMPLES = 3, 20  # A broken sensor jumps and stays. A runaway goes on growing.
 _FAR = 0.25  # Standard deviations.
 _SMOOTHING = 0.25  # The newest error's share, so that noise does not pass for an offset.
 _PROGRESS = 0.8
 
 RUNS_AWAY, IS_STUCK, FARTHEST, HIGHS, CALM, COUNT, SUM, LAST_SUM, HAS_BEGUN = range(9)
-"""The entries of ``Watch.record``."""
+"""The entries of ``Supervisor.record``."""
 
 
-class Watch(NamedTuple):
-    """The errors are summed over spells of ``patience`` samples, and each spell is judged."""
+class Supervisor(NamedTuple):
+    """The errors are summed over periods of ``patience`` samples, and each period is judged."""
 
     patience: int
     std: Vector
@@ -30,7 +30,7 @@ class Watch(NamedTuple):
     record: Vector
 
     @classmethod
-    def of(cls, y: Scaling, patience: int) -> "Watch":
+    def of(cls, y: Scaling, patience: int) -> "Supervisor":
         """Call :meth:`restart` before use."""
         low, high, goal, errors = np.zeros((4, y.std.size))
         return cls(patience, y.std, low, high, goal, errors, np.zeros(HAS_BEGUN + 1))
@@ -42,17 +42,22 @@ class Watch(NamedTuple):
 
 
 @inner
-def watch_range(watch: Watch, measured: Vector, wanted: Vector) -> None:
+def check_range(supervisor: Supervisor, measured: Vector, wanted: Vector) -> None:
     """Set ``RUNS_AWAY`` while the outputs go ever further from all that was asked of them."""
-    record, outside = watch.record, -np.inf
+    record, outside = supervisor.record, -np.inf
     for j in range(measured.size):
         first = wanted[j] if record[HAS_BEGUN] else measured[j]
         for value in (wanted[j], first):
             if np.isfinite(value):
-                watch.low[j], watch.high[j] = min(watch.low[j], value), max(watch.high[j], value)
+                supervisor.low[j], supervisor.high[j] = (
+                    min(supervisor.low[j], value),
+                    max(supervisor.high[j], value),
+                )
         if np.isfinite(measured[j]):
-            beyond = max(watch.low[j] - measured[j], measured[j] - watch.high[j])
-            outside = max(outside, beyond / (watch.high[j] - watch.low[j] + watch.std[j]))
+            beyond = max(supervisor.low[j] - measured[j], measured[j] - supervisor.high[j])
+            outside = max(
+                outside, beyond / (supervisor.high[j] - supervisor.low[j] + supervisor.std[j])
+            )
     record[HAS_BEGUN] = 1.0
     if outside > _AWAY:
         record[HIGHS] += outside > record[FARTHEST]
@@ -65,24 +70,24 @@ def watch_range(watch: Watch, measured: Vector, wanted: Vector) -> None:
 
 
 @inner
-def watch_errors(watch: Watch, measured: Vector, wanted: Vector) -> None:
-    """Set ``IS_STUCK`` after a spell of large errors that were no smaller than those before.
+def check_errors(supervisor: Supervisor, measured: Vector, wanted: Vector) -> None:
+    """Set ``IS_STUCK`` after a period of large errors that were no smaller than those before.
 
     ``wanted`` is NaN for an output that need not reach a set point.
     """
-    record, worst = watch.record, 0.0
+    record, worst = supervisor.record, 0.0
     for j in range(measured.size):
-        if abs(wanted[j] - watch.goal[j]) > _FAR * watch.std[j]:
-            watch.goal[j], record[LAST_SUM] = wanted[j], np.inf
+        if abs(wanted[j] - supervisor.goal[j]) > _FAR * supervisor.std[j]:
+            supervisor.goal[j], record[LAST_SUM] = wanted[j], np.inf
             record[COUNT] = record[SUM] = record[IS_STUCK] = 0.0
-        error = (measured[j] - wanted[j]) / watch.std[j]
+        error = (measured[j] - wanted[j]) / supervisor.std[j]
         if np.isfinite(error):
-            watch.errors[j] += _SMOOTHING * (error - watch.errors[j])
+            supervisor.errors[j] += _SMOOTHING * (error - supervisor.errors[j])
         if np.isfinite(wanted[j]):
-            worst = max(worst, abs(watch.errors[j]))
+            worst = max(worst, abs(supervisor.errors[j]))
     record[COUNT], record[SUM] = record[COUNT] + 1, record[SUM] + worst
-    if record[COUNT] == watch.patience:
-        is_far = record[SUM] > _FAR * watch.patience
+    if record[COUNT] == supervisor.patience:
+        is_far = record[SUM] > _FAR * supervisor.patience
         record[IS_STUCK] = is_far and record[SUM] > _PROGRESS * record[LAST_SUM]
         record[LAST_SUM] = record[SUM] if is_far else np.inf
         record[COUNT] = record[SUM] = 0.0
