@@ -118,7 +118,7 @@ def test_a_failing_family_does_not_stop_the_search(monkeypatch):
     def fail(*_):
         raise ZeroDivisionError("out of luck")
 
-    monkeypatch.setattr(pid.StateSpace, "start", fail)
+    monkeypatch.setattr(pid.StateSpace, "search_start", fail)
     model = pid.identify(plant(100), effort=0.1, workers=1)
     assert "failed: out of luck" in str(model.leaderboard)
 

@@ -23,6 +23,7 @@ class LagSpace:
     nb: Orders | None
     delays: tuple[Orders, ...]
     history: int
+    has_given_delays: bool
 
     @classmethod
     def of(
@@ -46,7 +47,8 @@ class LagSpace:
         history = max(_HISTORY + longest_delay * (longest_delay >= _LONG_DELAY), needed)
         # Short experiments must keep some rows after their history.
         longest = max(map(len, data.experiments))
-        return cls(data, na, nb, delays, max(min(max_history or history, longest // 3), needed))
+        history = max(min(max_history or history, longest // 3), needed)
+        return cls(data, na, nb, delays, history, nk is not None)
 
     @property
     def is_fixed(self) -> bool:

@@ -3,15 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, Literal, NamedTuple
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, Self
 
 from priorid.data import Channels, Data
 from priorid.data.dataset import require_data
+from priorid.errors import SettingError
 from priorid.pem.disturbance.fits import estimated
 from priorid.pem.estimable import M
 from priorid.pem.losses.base import Horizon
 from priorid.pem.options import LossOption, NoiseOption, Options, StartOption
 from priorid.pem.priors.base import Prior, WeightedPrior, as_priors, call_text
+from priorid.pem.search_space import Candidate, Hints
 
 NAMED: dict[str, type["Structure[Any]"]] = {}
 """The families that were declared with a ``name``, which is what ``--model`` takes."""
@@ -39,6 +41,7 @@ class Structure(ABC, Generic[M]):
     **The structure** holds the user's settings and supplies :meth:`start`, which returns a model
     with a first theta and with everything settled that the optimiser leaves alone. Declared as
     ``class Mine(Structure, name="mine")`` it is also ``--model mine``, with its ``flags``.
+    ``identify(families=[Mine])`` tries its :meth:`search_space`.
 
     **The model** is a frozen, storable ``ParametricModel``. Beside what any ``Model`` supplies:
 
@@ -74,6 +77,9 @@ class Structure(ABC, Generic[M]):
     flags: ClassVar[tuple[Flag, ...]] = ()
     smoothness: ClassVar[type[WeightedPrior] | None] = None
     """What ``--smooth`` penalises, if not the curvature of the model's surface."""
+    is_linear: ClassVar[bool] = False
+    start_cost: ClassVar[int] = 8
+    """The work of :meth:`start`, in iterations of the optimiser."""
 
     def __init_subclass__(cls, name: str | None = None) -> None:
         super().__init_subclass__()
@@ -95,6 +101,30 @@ class Structure(ABC, Generic[M]):
     def default_noise(self) -> NoiseOption:
         """The disturbance model of a fit that is told none. A free run's is left to the data."""
         return "auto" if self.default_horizon == "simulation" else None
+
+    @classmethod
+    def search_space(cls, hints: Hints) -> dict[str, Candidate]:
+        """The candidates that ``identify`` may try, by name, with the most promising first."""
+        return {"default": Candidate(cls._searched())}
+
+    @classmethod
+    def _searched(cls, *settings: Any) -> Self:
+        """The structure with these settings, for a search space that knows no others."""
+        try:
+            return cls(*settings)
+        except TypeError:
+            raise SettingError(
+                f"{cls.__name__} has settings without defaults, and declares no search space. "
+                f"Put {cls.__name__}(...) itself among the families."
+            ) from None
+
+    def larger(self, candidate: Candidate) -> Candidate | None:
+        """What the search tries next, if ``candidate``, which has this structure, does well."""
+        return None
+
+    def search_start(self, data: Data, channels: Channels, horizon: Horizon, base: Any) -> M:
+        """The search's :meth:`start`. ``base`` is None, or the fit of the candidate's base."""
+        return self.start(data, channels)
 
     def fit(
         self,

@@ -91,8 +91,8 @@ class Trainer:
         if start is None:
             structure: Any = candidate.structure
             structure = replace(structure, seed=seed) if candidate.is_random else structure
-            horizon = candidate.path[:1] if isinstance(structure, StateSpace) else ()
-            start = structure.start(data, self._arena.channels, *horizon)
+            horizon = candidate.path[0] if isinstance(structure, StateSpace) else "simulation"
+            start = structure.search_start(data, self._arena.channels, horizon, None)
             setup = (_SETUP | _SHARED_SETUP).get(candidate.family, setup)
             self._shared = start if candidate.family in _SHARED_SETUP else None
         self._charge(start, data, setup)

@@ -48,6 +48,19 @@ class Curves(Storable, kind="pem.physical.curves"):
                 theta += [0.0, place, (high - low) / (count + 1) / 3]
         return cls(tuple(bends), ranges), np.array(theta)
 
+    def widened(self, theta: Vector, bends: int) -> tuple["Curves", Vector]:
+        """The same curves with ``bends`` each, but for straight ones. New bends have no weight."""
+        parts = []
+        for channel, (low, high) in enumerate(self.ranges):
+            entries = self.linear_entries(channel)
+            own = theta[entries[0] : entries[0] + 2 + 3 * self.bends[channel]].tolist()
+            while 2 < len(own) < 2 + 3 * bends:
+                places = np.sort([low, high, *own[3::3]])
+                first, last = places[np.diff(places).argmax() :][:2]
+                own += [0.0, (first + last) / 2, (last - first) / 6]
+            parts.append(own)
+        return Curves(tuple(len(own) // 3 for own in parts), self.ranges), np.concatenate(parts)
+
     @property
     def sizes(self) -> Sizes:
         channels = len(self.bends)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from priorid.families.chains.linear import (
 )
 from priorid.families.chains.model import ChainModel
 from priorid.pem.losses.base import Horizon
+from priorid.pem.search_space import FREE_RUN, Candidate, Hints, above
 from priorid.pem.starts import most_active_part, race
 from priorid.pem.structure import Flag, Structure
 
@@ -54,6 +55,13 @@ class HammersteinWiener(Structure[ChainModel], name="hammerstein-wiener"):
         Flag("input_bends", "the bends in each input's curve"),
         Flag("output_bends", "the bends in each output's curve"),
     )
+    start_cost: ClassVar[int] = 600
+
+    @classmethod
+    def search_space(cls, hints: Hints) -> dict[str, Candidate]:
+        order = min(max(hints.order - hints.outputs + 1, 3), HIGHEST_ORDER)
+        found = {"own order": Candidate(cls(order, hints.nk(early=True)), FREE_RUN, 1.0)}
+        return found if hints.inputs else {}
 
     def __post_init__(self) -> None:
         at_most("order", self.order, HIGHEST_ORDER, 1)
@@ -64,6 +72,17 @@ class HammersteinWiener(Structure[ChainModel], name="hammerstein-wiener"):
     def start(self, data: Data, channels: Channels) -> ChainModel:
         """Race the best linear model and some low-pass filters, with curves by least squares."""
         return self._raced(data, channels, disturbed=False)
+
+    def larger(self, candidate: Candidate) -> Candidate:
+        bends = min(above(max(self.input_bends, self.output_bends)), MOST_BENDS)
+        return candidate.grown(input_bends=bends, output_bends=bends)
+
+    def search_start(
+        self, data: Data, channels: Channels, horizon: Horizon, base: Any
+    ) -> ChainModel:
+        if base is None:
+            return self.start(data, channels)
+        return base.widened(self.input_bends, self.output_bends)
 
     def other_starts(self, data: Data, channels: Channels) -> list[ChainModel]:
         """Straight curves about a linear model that was fitted with a disturbance model."""

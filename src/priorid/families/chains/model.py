@@ -1,7 +1,7 @@
 """A fitted chain of blocks."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -67,6 +67,15 @@ class ChainModel(DelayedModel, kind="pem.physical.chain"):
             state_spread=np.ones(states),
             observer_gain=np.zeros((states, len(channels.outputs))),
         )
+
+    def widened(self, *bends: int) -> "ChainModel":
+        """The same function with so many bends in each of its blocks of curves."""
+        counts, parts = iter(bends), [(block, self.theta[own]) for block, own in self._parts()]
+        blocks, thetas = zip(
+            *(b.widened(t, next(counts)) if isinstance(b, Curves) else (b, t) for b, t in parts),
+            strict=True,
+        )
+        return replace(self, blocks=blocks, theta=np.concatenate(thetas), report=None)
 
     @property
     def title(self) -> str:

@@ -2,7 +2,7 @@
 
 from dataclasses import KW_ONLY, dataclass
 from operator import itemgetter
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from priorid.families.chains.linear import (
 )
 from priorid.families.chains.model import ChainModel
 from priorid.pem.losses.base import Horizon
+from priorid.pem.search_space import FREE_RUN, Candidate, Hints, above
 from priorid.pem.starts import most_active_part, race
 from priorid.pem.structure import Flag, Structure
 
@@ -50,6 +51,13 @@ class WienerHammerstein(Structure[ChainModel], name="wiener-hammerstein"):
         Flag("order", "the number of poles of both filters"),
         Flag("bends", "the bends in the curve"),
     )
+    start_cost: ClassVar[int] = 1200
+
+    @classmethod
+    def search_space(cls, hints: Hints) -> dict[str, Candidate]:
+        order = min(max(hints.order, 4), HIGHEST_ORDER)
+        found = {"own order": Candidate(cls(order, hints.nk(early=True)), FREE_RUN, 1.0)}
+        return found if (hints.inputs, hints.outputs) == (1, 1) else {}
 
     def __post_init__(self) -> None:
         if np.shape(self.order) not in ((), (2,)):
@@ -94,6 +102,14 @@ class WienerHammerstein(Structure[ChainModel], name="wiener-hammerstein"):
         best = race(starts(linear_fit(signals, order)), data)
         # Its curve has taken away the distortion that blurred the linear fit's poles and zeros.
         return race([best, race(starts(_both_filters(best)), data)], data).with_spread_in(data)
+
+    def larger(self, candidate: Candidate) -> Candidate:
+        return candidate.grown(bends=min(above(self.bends), MOST_BENDS))
+
+    def search_start(
+        self, data: Data, channels: Channels, horizon: Horizon, base: Any
+    ) -> ChainModel:
+        return self.start(data, channels) if base is None else base.widened(self.bends)
 
     def other_starts(self, data: Data, channels: Channels) -> list[ChainModel]:
         """Divisions of a linear model that was fitted with a disturbance model, and no curve."""

@@ -12,9 +12,11 @@ from priorid.pem.disturbance.noise import Noise
 from priorid.pem.narx.base import NarxModel, NarxStructure, every_feature
 from priorid.pem.priors.base import check_switches
 from priorid.pem.priors.smooth import SmoothImpulse
+from priorid.pem.search_space import ONE_STEP, Candidate, Hints, orders_of
 from priorid.pem.structure import Flag
 from priorid.validation.excerpts import excerpt
 
+_SEARCHED_LAGS, _MOST_SEARCHED = (1, 2, 3, 4, 6, 10, 20, 50), 600
 _LONG_ORDER, _ROWS_PER_LAG, _STARTING_ROWS = 40, 10, 10_000
 
 
@@ -52,6 +54,25 @@ class ARX(NarxStructure[ArxModel], name="arx"):
     constant: bool = True
 
     smoothness = SmoothImpulse
+    is_linear: ClassVar[bool] = True
+    start_cost: ClassVar[int] = 2
+
+    @classmethod
+    def search_space(cls, hints: Hints) -> dict[str, Candidate]:
+        """Each number of lags at each likely delay. The static model cannot drift on any data."""
+        found = {}
+        for delays, nk in zip(("likely", "usual"), hints.lags.delays, strict=False):
+            for depth in _SEARCHED_LAGS:
+                lags = hints.lags.at(depth, nk)
+                if lags in hints.lags.all() and lags.size * hints.outputs <= _MOST_SEARCHED:
+                    found[f"{depth} lags, {delays} delays"] = cls._with(*orders_of(lags))
+        if hints.inputs and hints.lags.na is None:
+            found["static"] = cls._with(0, *hints.orders(1)[1:])
+        return found or {"least": cls._with(*orders_of(hints.lags.all()[0]))}
+
+    @classmethod
+    def _with(cls, na: Orders, nb: Orders, nk: Orders) -> Candidate:
+        return Candidate(cls(na, nb, nk=nk), ONE_STEP, 3.0)
 
     def __post_init__(self) -> None:
         check_switches(self, "constant")
@@ -70,6 +91,10 @@ class FIR(ARX, name="fir"):
     nb: Orders = 20
 
     flags = ()
+
+    @classmethod
+    def _with(cls, na: Orders, nb: Orders, nk: Orders) -> Candidate:
+        return super()._with(0, nb, nk)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -109,6 +134,10 @@ class ARMAX(ARX, _ArmaxOrders, name="armax"):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.default_noise()
+
+    @classmethod
+    def _with(cls, na: Orders, nb: Orders, nk: Orders) -> Candidate:
+        return Candidate(cls(na, nb, nc=2, nk=nk))
 
     def default_noise(self) -> Noise:
         return Noise(self.nc, 0, at="equation")

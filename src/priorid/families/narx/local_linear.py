@@ -23,6 +23,7 @@ from priorid.pem.narx.equations import sum_text, under
 from priorid.pem.narx.predictor import Box, clip_and_scale
 from priorid.pem.parameters import position
 from priorid.pem.priors.smooth import SmoothRegimes
+from priorid.pem.search_space import BOTH, ONE_STEP, Candidate, Hints, above
 from priorid.pem.structure import Flag
 from priorid.summary import Summary, Table
 from priorid.symbolic import Expression, joined, picked, times
@@ -202,6 +203,16 @@ class LocalLinear(NarxStructure[LocalLinearModel], name="local-linear"):
         Flag("schedule", 'a regressor that tells the regime, such as "y(t-1)"', tuple[str, ...]),
     )
     smoothness = SmoothRegimes
+
+    @classmethod
+    def search_space(cls, hints: Hints) -> dict[str, Candidate]:
+        return {
+            "short, one-step": Candidate(cls(*hints.orders(2)), ONE_STEP),
+            "three lags": Candidate(cls(*hints.orders(3)), BOTH, 3.0),
+        }
+
+    def larger(self, candidate: Candidate) -> Candidate:
+        return candidate.resized(regimes=above(self.regimes + 1))
 
     def __post_init__(self) -> None:
         whole_number("regimes", self.regimes, 2)

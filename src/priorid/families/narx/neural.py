@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from priorid.compiled import OK, Frame, Handle, call_map, map_routine, unpack
 from priorid.data import Channels, Data
 from priorid.errors import SettingError
 from priorid.families.narx.arx import ARX
+from priorid.pem.losses.base import Horizon
 from priorid.pem.losses.one_step import LeastSquares
 from priorid.pem.narx.base import NarxModel, NarxStructure, Terms, every_feature
 from priorid.pem.narx.equations import sum_text, under
@@ -21,6 +22,7 @@ from priorid.pem.narx.predictor import Box, Predictor, clip_and_scale, predict
 from priorid.pem.parameters import ParameterMap
 from priorid.pem.priors.base import Prior
 from priorid.pem.priors.ridge import Ridge
+from priorid.pem.search_space import BOTH, ONE_STEP, Candidate, Hints, above
 from priorid.pem.structure import Flag
 from priorid.symbolic import Expression, joined, times
 
@@ -171,6 +173,27 @@ class NeuralNARX(NarxStructure[NeuralModel], name="neural"):
         *NarxStructure.flags,
         Flag("units", "the number of units"),
     )
+
+    @classmethod
+    def search_space(cls, hints: Hints) -> dict[str, Candidate]:
+        return {
+            "two lags": Candidate(cls(*hints.orders(2), units=5), BOTH, 10.0),
+            "four lags": Candidate(cls(*hints.orders(4), units=5), BOTH, 10.0),
+            "ten lags, one-step": Candidate(cls(*hints.orders(10), units=5), ONE_STEP, 30.0),
+        }
+
+    def larger(self, candidate: Candidate) -> Candidate:
+        return candidate.grown(units=above(self.units))
+
+    def search_start(
+        self, data: Data, channels: Channels, horizon: Horizon, base: Any
+    ) -> NeuralModel:
+        model = self.start(data, channels)
+        if base is None:
+            return model
+        coefficients = np.pad(base.coefficients, [(0, 0), (0, self.units - base.units)])
+        inner = np.vstack([base.inner, model.inner[base.units :]])
+        return model.with_theta(np.concatenate([coefficients.ravel(), inner.ravel()]))
 
     def __post_init__(self) -> None:
         whole_number("units", self.units, 1)

@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from dataclasses import KW_ONLY, dataclass
 from itertools import combinations_with_replacement, product
-from typing import ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
@@ -20,12 +20,13 @@ from priorid.pem.narx.base import NarxStructure, Terms, every_feature
 from priorid.pem.narx.equations import CONSTANT
 from priorid.pem.narx.predictor import Box, clip_and_scale
 from priorid.pem.priors.base import check_switches
+from priorid.pem.search_space import BOTH, ONE_STEP, Candidate, Hints
 from priorid.pem.structure import Flag
 from priorid.symbolic import Expression, joined
 
 MAX_CANDIDATES = 5_000
 MAX_DEGREE = 10
-_NO_FACTOR = -1
+_NO_FACTOR, _HIGHEST_SEARCHED = -1, 5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -126,6 +127,8 @@ class PolynomialNARX(NarxStructure[PolynomialModel], name="polynomial"):
     terms
         How many terms to choose for each output, beside the constant. By default, as many as
         minimise MDL. ``"all"`` keeps every candidate, which suits a fit with penalties.
+    cross_terms
+        ``False`` leaves only the powers of single regressors: an additive model.
     centred
         Form the products from deviations about the mean, so that the choice does not depend on
         where a sensor has its zero. The equation is then multiplied out, and can show terms of
@@ -138,6 +141,7 @@ class PolynomialNARX(NarxStructure[PolynomialModel], name="polynomial"):
     _: KW_ONLY
     degree: int = 2
     terms: int | Literal["all"] | None = None
+    cross_terms: bool = True
     centred: bool = True
     saturate: float | None = SATURATE
 
@@ -147,6 +151,25 @@ class PolynomialNARX(NarxStructure[PolynomialModel], name="polynomial"):
         Flag("terms", "the number of terms, which the data chooses by default"),
     )
 
+    @classmethod
+    def search_space(cls, hints: Hints) -> dict[str, Candidate]:
+        short, own = hints.orders(2), hints.orders(max(hints.depth, 3))
+        additive: dict[str, Any] = {"degree": 3, "cross_terms": False, "terms": "all"}
+        return {
+            "short quadratic, one-step": Candidate(cls(*short), ONE_STEP),
+            "short cubic": Candidate(cls(*short, degree=3), BOTH),
+            "quadratic, one-step": Candidate(cls(*own), ONE_STEP),
+            "quadratic": Candidate(cls(*hints.orders(3)), BOTH),
+            "long cubic": Candidate(cls(*hints.orders(4), degree=3), BOTH),
+            "short additive": Candidate(cls(*short, **additive), BOTH, 3.0),
+            "additive, one-step": Candidate(cls(*own, **additive), ONE_STEP, 3.0),
+        }
+
+    def larger(self, candidate: Candidate) -> Candidate | None:
+        return (
+            candidate.resized(degree=self.degree + 1) if self.degree < _HIGHEST_SEARCHED else None
+        )
+
     def __post_init__(self) -> None:
         at_most("degree", self.degree, MAX_DEGREE, 1)
         if isinstance(self.terms, str):
@@ -154,7 +177,7 @@ class PolynomialNARX(NarxStructure[PolynomialModel], name="polynomial"):
                 raise SettingError(f'terms is {self.terms!r}; expected a number, "all" or None.')
         elif self.terms is not None:
             whole_number("terms", self.terms, 1)
-        check_switches(self, "centred")
+        check_switches(self, "cross_terms", "centred")
         check_saturate(self.saturate)
 
     def start(self, data: Data, channels: Channels) -> PolynomialModel:
@@ -176,7 +199,8 @@ class PolynomialNARX(NarxStructure[PolynomialModel], name="polynomial"):
         return self._model(channels, lags, selected[:, kept], factors[kept[1 + lags.size :]])
 
     def _candidates(self, lags: Lags) -> IndexMatrix:
-        count = math.comb(lags.size + self.degree, self.degree) - 1
+        every = math.comb(lags.size + self.degree, self.degree) - 1
+        count = every if self.cross_terms else lags.size * self.degree
         if count > MAX_CANDIDATES:
             raise SettingError(
                 f"Degree {self.degree} in {lags.size} regressors gives {count:,} candidate terms; "
@@ -187,7 +211,11 @@ class PolynomialNARX(NarxStructure[PolynomialModel], name="polynomial"):
         rows = [
             factors + (_NO_FACTOR,) * (self.degree - degree)
             for degree in range(2, self.degree + 1)
-            for factors in combinations_with_replacement(range(lags.size), degree)
+            for factors in (
+                combinations_with_replacement(range(lags.size), degree)
+                if self.cross_terms
+                else [(i,) * degree for i in range(lags.size)]
+            )
         ]
         return np.array(rows, dtype=np.int64).reshape(-1, self.degree)
 

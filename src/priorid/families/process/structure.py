@@ -17,6 +17,7 @@ from priorid.families.process.model import FittedProcess
 from priorid.pem.losses.base import Horizon
 from priorid.pem.options import Options
 from priorid.pem.priors.base import Prior
+from priorid.pem.search_space import FREE_RUN, Candidate, Hints
 from priorid.pem.starts import most_active_part, race, require_separable
 from priorid.pem.structure import Flag, Structure
 
@@ -59,6 +60,17 @@ class ProcessModel(Structure[FittedProcess], name="process"):
         Flag("resonant", "make the first two poles a complex pair", bool),
         *DEAD_TIME_FLAGS,
     )
+    is_linear: ClassVar[bool] = True
+    start_cost: ClassVar[int] = 300
+
+    @classmethod
+    def search_space(cls, hints: Hints) -> dict[str, Candidate]:
+        forms = {"two poles": (2, False), "one pole": (1, False), "two poles and a zero": (2, True)}
+        return {
+            name: Candidate(cls(poles, zero=zero, max_delay=hints.longest_delay), FREE_RUN)
+            for name, (poles, zero) in forms.items()
+            if hints.inputs
+        }
 
     def __post_init__(self) -> None:
         self._form()

@@ -21,6 +21,7 @@ from priorid.validation.excerpts import excerpt
 
 _ROWS = 10_000
 _TRIAL_ITERATIONS, _LINEAR_ITERATIONS = 4, 15
+_MOST_WEIGHTS_IN_TRIALS = 150
 _WARM_UP = (15, 15)  # Iterations in each stage.
 _MOST_GROWTH = 10.0  # Powers of e, over the length of a record.
 _SLOWEST_RATE = 1e-6
@@ -59,7 +60,8 @@ def started(model: S, data: Data) -> S:
     sample = excerpt(aligned, _ROWS)
     trials = [_from_system(model, layout, system) for system in systems]
     loss = trials[0].loss(sample, 1 if model.gain is None else "simulation")
-    linear = min((_descended(trial, loss, _TRIAL_ITERATIONS) for trial in trials), key=_error)[0]
+    steps = _TRIAL_ITERATIONS * (layout.size <= _MOST_WEIGHTS_IN_TRIALS)
+    linear = min((_descended(trial, loss, steps) for trial in trials), key=_error)[0]
     if not model.is_linear:
         linear = _descended(linear, loss, _LINEAR_ITERATIONS)[0]
     if model.gain is not None:
@@ -67,6 +69,14 @@ def started(model: S, data: Data) -> S:
     return widened(
         _in_even_basis(linear, observer.run_observer(linear, sample)), model.layout, model.seed
     )
+
+
+def grown(model: S, layout: Layout, seed: int, data: Data) -> S:
+    """A fit to ``data`` with the further units of ``layout``."""
+    if model.is_linear and layout != model.layout:
+        core = model.undelayed
+        model = _in_even_basis(core, observer.track(core, excerpt(layout.aligned(data), _ROWS)))
+    return widened(model, layout, seed)
 
 
 def _error(descent: tuple[object, float]) -> float:
@@ -95,6 +105,8 @@ def _from_system(model: S, layout: Layout, system: LinearSystem) -> S:
 def _descended(model: S, loss: Loss, iterations: int) -> tuple[S, float]:
     with suppress(DivergenceError), progress.listening(None):
         problem, states = Problem(loss, [], Constraints([])), loss.initial_states(model)
+        if not iterations:
+            return model, loss.value(model, states)
         solution = minimise(problem, np.empty(0), model, states, iterations)
         return solution.model, solution.local.loss.total.value
     return model, np.inf

@@ -2,17 +2,17 @@
 
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from priorid.checks import whole_number
 from priorid.data import Channels, Data, Lags, Orders
 from priorid.errors import PrioridError
-from priorid.families.state_space.layout import Layout
+from priorid.families.state_space.layout import MAX_ORDER, Layout
 from priorid.families.state_space.model import StateSpaceModel
 from priorid.families.state_space.network import Activation
-from priorid.families.state_space.starting import has_free_run, started
+from priorid.families.state_space.starting import grown, has_free_run, started
 from priorid.pem.disturbance.fits import estimated
 from priorid.pem.disturbance.noise import Noise
 from priorid.pem.losses.base import Horizon
@@ -20,11 +20,33 @@ from priorid.pem.options import Options
 from priorid.pem.priors.base import Prior
 from priorid.pem.priors.ridge import Ridge
 from priorid.pem.priors.stable import Stable
+from priorid.pem.search_space import (
+    BOTH,
+    FREE_RUN,
+    ONE_STEP,
+    Candidate,
+    Hints,
+    Horizons,
+    above,
+)
 from priorid.pem.structure import Flag, Structure
 
 _CLEARLY_WORSE, _BY_CHANCE = 2.0, 12.0
+_MOST_LEAST_ORDER = 6
 _SETTLED = 5.0  # Time constants within the record.
 _SPARE = 0.15  # Of the step response within the record.
+_NETWORKS: list[tuple[str, int, int, Activation, Horizons, float]] = [
+    ("own", 5, 2, "softabs", BOTH, 10.0),
+    ("low", 5, 2, "tanh", BOTH, 10.0),
+    ("high", 3, 0, "softabs", FREE_RUN, 10.0),
+    ("middle", 5, 2, "softabs", FREE_RUN, 10.0),
+    ("middle", 8, 2, "softabs", BOTH, 3.0),
+    ("own", 5, 0, "tanh", BOTH, 30.0),
+    ("low", 3, 2, "softabs", BOTH, 30.0),
+    ("own", 4, 2, "tanh", FREE_RUN, 3.0),
+    ("low", 4, 2, "softabs", FREE_RUN, 3.0),
+    ("middle", 4, 2, "tanh", FREE_RUN, 30.0),
+]
 
 
 @dataclass(frozen=True)
@@ -42,6 +64,31 @@ class StateSpace(Structure[StateSpaceModel], name="state-space"):
 
     default_horizon: ClassVar[Horizon] = "simulation"
     flags: ClassVar[tuple[Flag, ...]] = (Flag("order", "the number of states", default=2),)
+    is_linear: ClassVar[bool] = True
+    start_cost: ClassVar[int] = 30
+
+    @classmethod
+    def search_space(cls, hints: Hints) -> dict[str, Candidate]:
+        nk, least = hints.nk(early=True), min(hints.outputs, _MOST_LEAST_ORDER)
+        return {
+            f"{more} more states{name}": Candidate(cls(least + more, nk), horizons)
+            for name, horizons, sizes in [
+                ("", FREE_RUN, (0, 1, 2, 3, 5)),
+                (", one-step", ONE_STEP, (1, 3)),
+            ]
+            for more in sizes
+        }
+
+    def larger(self, candidate: Candidate) -> Candidate | None:
+        return candidate.resized(order=order) if (order := above(self.order)) <= MAX_ORDER else None
+
+    def search_start(
+        self, data: Data, channels: Channels, horizon: Horizon, base: Any
+    ) -> StateSpaceModel:
+        blank = self._blank(channels).for_horizon(horizon)
+        if base is None or base.layout.order != self.order:
+            return started(blank, data)
+        return grown(base, blank.layout, blank.seed, data)
 
     def __post_init__(self) -> None:
         Layout(self.order, 1, ())
@@ -50,14 +97,12 @@ class StateSpace(Structure[StateSpaceModel], name="state-space"):
         """The sizes of the model for these channels."""
         return Layout(self.order, len(channels.outputs), Lags.of(channels, 1, 1, self.nk).nk)
 
-    def start(
-        self, data: Data, channels: Channels, horizon: Horizon = "simulation"
-    ) -> StateSpaceModel:
-        return started(self._blank(channels).for_horizon(horizon), data)
+    def start(self, data: Data, channels: Channels) -> StateSpaceModel:
+        return self.search_start(data, channels, "simulation", None)
 
     def other_starts(self, data: Data, channels: Channels) -> list[StateSpaceModel]:
         """The subspace estimate that predicts best, which may be unstable."""
-        return [self.start(data, channels, 1).for_horizon("simulation")]
+        return [self.search_start(data, channels, 1, None).for_horizon("simulation")]
 
     def estimated(self, data: Data, priors: tuple[Prior, ...], options: Options) -> StateSpaceModel:
         if not options.is_horizon_given and not isinstance(options.noise, Noise):
@@ -138,6 +183,26 @@ class NonlinearStateSpace(StateSpace, name="nonlinear-state-space"):
         *StateSpace.flags,
         Flag("units", "the number of units"),
     )
+    is_linear: ClassVar[bool] = False
+
+    @classmethod
+    def search_space(cls, hints: Hints) -> dict[str, Candidate]:
+        """Each grows from the linear model of its order."""
+        nk, least = hints.nk(early=True), min(hints.outputs, _MOST_LEAST_ORDER)
+        own = max(hints.order, least + 1)
+        orders = {"low": least + 1, "middle": least + 2, "own": own, "high": max(least + 5, own)}
+        found = {}
+        for size, units, outer, activation, horizons, shrinkage in _NETWORKS:
+            name = f"{size} order, {units} + {outer} {activation}, ridge {shrinkage:g}"
+            structure = cls(
+                orders[size], nk, units=units, output_units=outer, activation=activation
+            )
+            base = Candidate(StateSpace(orders[size], nk), FREE_RUN)
+            found[name] = Candidate(structure, horizons, shrinkage, base)
+        return found
+
+    def larger(self, candidate: Candidate) -> Candidate:
+        return candidate.grown(units=above(self.units))
 
     def __post_init__(self) -> None:
         Layout(self.order, 1, (), self.units, self.output_units, self.activation)

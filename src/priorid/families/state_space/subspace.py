@@ -13,7 +13,7 @@ from priorid.arrays import Mask, Matrix, Tensor, Vector
 from priorid.data import Channels, Data
 from priorid.errors import DataError
 
-_MOST_ROWS, _MOST_COLUMNS = 20_000, 120
+_MOST_ROWS, _USUAL_COLUMNS, _COLUMNS_PER_STATE = 20_000, 120, 10
 _ROWS_PER_COLUMN = 4
 _DITHER = 1e-9  # As if by white noise, so that exact or constant data has full rank too.
 
@@ -50,7 +50,8 @@ def subspace_systems(
     """Estimates from a short, a middling and a long past. ``direct`` inputs reach y(t)."""
     outputs, width = len(data.outputs), len(data.outputs) + len(data.inputs)
     shortest = -(-order // outputs)
-    longest = min(len(data) // (_ROWS_PER_COLUMN * width), _MOST_COLUMNS // width, 4 * order + 12)
+    columns = min(len(data) // _ROWS_PER_COLUMN, max(_USUAL_COLUMNS, _COLUMNS_PER_STATE * order))
+    longest = min(columns // width, 4 * order + 12)
     filled, past = data.interpolate(), max(longest, shortest)
     while len(windows := _windows(filled, channels, past)) < 2 * past * width and past > shortest:
         past = max(past // 2, shortest)

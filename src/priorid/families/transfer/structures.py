@@ -21,6 +21,7 @@ from priorid.pem.losses.base import Horizon
 from priorid.pem.options import Options
 from priorid.pem.priors.base import Prior, check_switches
 from priorid.pem.priors.stable import Stable
+from priorid.pem.search_space import Candidate, Hints
 from priorid.pem.starts import most_active_part, require_separable
 from priorid.pem.structure import Flag, Structure
 from priorid.validation.excerpts import excerpt
@@ -38,6 +39,7 @@ class _Transfer(Structure[FittedTransfer]):
     """A structure whose outputs are sums of rational paths."""
 
     default_horizon: ClassVar[Horizon] = "simulation"
+    is_linear: ClassVar[bool] = True
 
     @abstractmethod
     def _paths(self, data: Data, output: int) -> list[Path]:
@@ -181,6 +183,10 @@ class OutputError(_Transfer, name="output-error"):
         Flag("nf", default=2),
     )
 
+    @classmethod
+    def search_space(cls, hints: Hints) -> dict[str, Candidate]:
+        return {f"order {n}": Candidate(cls(n, n, hints.nk())) for n in (2, 1, 3, 4)}
+
     def _paths(self, data: Data, output: int) -> list[Path]:
         return _discrete_paths(data, output, self.nb, self.nf, self.nk)
 
@@ -219,6 +225,10 @@ class BoxJenkins(_Transfer, name="box-jenkins"):
         Flag("nc", "the order of the noise's numerator C", default=1),
         Flag("nd", "the order of the noise's denominator D", default=1),
     )
+
+    @classmethod
+    def search_space(cls, hints: Hints) -> dict[str, Candidate]:
+        return {f"order {n}": Candidate(cls(n, 1, 1, n, hints.nk())) for n in (2, 1, 3, 4)}
 
     def __post_init__(self) -> None:
         self.default_noise()
@@ -272,6 +282,13 @@ class TransferFunction(_Transfer, name="transfer-function"):
         Flag("zeros", "the number of zeros"),
         *DEAD_TIME_FLAGS,
     )
+
+    @classmethod
+    def search_space(cls, hints: Hints) -> dict[str, Candidate]:
+        return {
+            f"{n} poles, {m} zeros": Candidate(cls(n, m, max_delay=hints.longest_delay))
+            for n, m in [(2, 1), (1, 0), (2, 0), (3, 1)]
+        }
 
     def __post_init__(self) -> None:
         check_switches(self, "delay")

@@ -22,6 +22,7 @@ from priorid.pem.narx.equations import CONSTANT, sum_text, under
 from priorid.pem.narx.predictor import Box, Predictor, predict
 from priorid.pem.parameters import ParameterMap
 from priorid.pem.parametric import ParametricModel
+from priorid.pem.search_space import BOTH, Candidate, Hints
 from priorid.pem.structure import Flag, Structure
 from priorid.summary import Summary
 from priorid.symbolic import Expression, is_finite, joined, picked, times
@@ -293,6 +294,11 @@ class NarxStructure(Structure[N]):
     nk: Orders = 1
 
     flags: ClassVar[tuple[Flag, ...]] = (Flag("na", default=2), Flag("nb", default=2))
+
+    @classmethod
+    def search_space(cls, hints: Hints) -> dict[str, Candidate]:
+        depths = 2, hints.depth, 1, 4
+        return {f"{n} lags": Candidate(cls._searched(*hints.orders(n)), BOTH) for n in depths}
 
     def lags(self, channels: Channels | Data) -> Lags:
         """The orders, spread over the channels."""
