@@ -12,7 +12,7 @@ import priorid
 
 PACKAGE = Path(priorid.__file__).parent
 LAYERS = [
-    {"errors", "progress", "summary"},
+    {"blas", "errors", "progress", "summary"},
     {"arrays", "checks", "products"},
     {"compiled", "storage", "symbolic", "signals"},
     {"data"},

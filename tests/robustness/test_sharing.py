@@ -11,8 +11,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from storage import keep
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import priorid as pid
+from priorid.blas import one_blas_thread
 
 SAVED = sorted(keep.SAVED.glob("*.priorid"))
 DATA = keep.plant(200, seed=2)
@@ -51,6 +53,7 @@ def test_a_copy_outlives_its_original(file):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks safely")
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.slow
 def test_a_process_forked_after_use_runs_and_fits(monkeypatch):
     monkeypatch.setenv("NUMBA_NUM_THREADS", "3")
     models, long = [keep.load(file) for file in SAVED], keep.plant(20_000, seed=0)
@@ -70,6 +73,7 @@ def test_a_process_forked_after_use_runs_and_fits(monkeypatch):
     child.join()
 
 
+@pytest.mark.slow
 def test_a_new_process_takes_pickled_models_that_are_not_yet_calibrated():
     # Pickle cannot hold the lambdas of a basis.
     models = [keep.fitted(name) for name in keep.MAKERS if "basis" not in name]
@@ -90,3 +94,18 @@ def test_an_experiment_runs_alike_alone_and_after_others(file):
     for run in (lambda data: model.simulate(data, 20)), (lambda data: model.predict(data, 3, 20)):
         together = [part.y for part in run(pid.Data.concat(records)).experiments]
         np.testing.assert_array_equal(together, [run(record).y for record in records])
+
+
+def test_blas_gets_its_threads_back_after_limits_that_overlap():
+    def threads():
+        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+    first, second = one_blas_thread(), one_blas_thread()
+    with threadpool_limits(2, user_api="blas"):
+        before = threads()
+        first.__enter__()
+        second.__enter__()
+        first.__exit__(None, None, None)
+        assert threads() <= {1}
+        second.__exit__(None, None, None)
+        assert threads() == before

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 from itertools import pairwise
 from threading import Event
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from priorid.arrays import Indices, Matrix, Tensor, Vector
+from priorid.blas import one_blas_thread
 from priorid.compiled import Frame
 from priorid.compiled.loops import thread_count
 from priorid.data import Data
@@ -243,15 +243,8 @@ def _on_all_cores(
 ) -> list[tuple[Tensor, Tensor]]:
     if len(groups) == 1 or thread_count() == 1:
         return [run(group) for group in groups]
-    with _blas().limit(limits=1, user_api="blas"), ThreadPoolExecutor(thread_count()) as pool:
+    with one_blas_thread(), ThreadPoolExecutor(thread_count()) as pool:
         try:
             return list(pool.map(run, groups))
         finally:
             cancelled.set()  # After Ctrl-C or a divergence, the other threads stop too.
-
-
-@cache
-def _blas() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()
