@@ -1,5 +1,6 @@
 """The gain, settling time and dead time from each input to each output, with their intervals."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,21 +10,24 @@ from numpy.typing import NDArray
 from priorid import progress
 from priorid.arrays import Mask, Matrix, Tensor, Vector
 from priorid.data import Channels
-from priorid.model.plausible import Band, Plausible, Point, band, ends
+from priorid.data.signals import with_units
+from priorid.model.plausible import LEVEL, Band, Plausible, Point, band, ends
 from priorid.model.protocol import StateMachine
 from priorid.model.small_signal import ON_THE_CIRCLE, SmallSignal
+from priorid.summary import Table
 
 SETTLES, INTEGRATES, UNSTABLE, UNDECIDED = "settles", "integrates", "unstable", "may not settle"
 SETTLED = 0.02
 """A response has settled once it stays within this share of its final value."""
 
+NUMBERS = "gain", "slope", "settling_time", "dead_time", "doubling_time"
 _UNDER_WAY = 0.05  # Of its peak: a response has begun by then, whatever noise its model holds.
 _STILL_RISING = 1 / 8  # The least ratio of one change to the next, early in a response.
 _NEGLIGIBLE = 1e-7
 _NEARLY_INTEGRATING = 0.1  # The distance of a pole from 1.
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class StepInfo:
     """How each output answers a small step in each input, from rest under the inputs ``u``.
 
@@ -63,6 +67,47 @@ class StepInfo:
         _, lower, upper = np.where(self.behaviour == INTEGRATES, self.slope, self.gain)
         swings = (self.behaviour == UNSTABLE) & np.isnan(self.gain.value)
         return (lower < 0) & (upper > 0) & ~swings & self.has_intervals
+
+    def table(self) -> Table:
+        """A row for each output and input."""
+        channels, rows = self.channels, []
+        outputs, inputs = (
+            with_units(n, channels.units) for n in (channels.outputs, channels.inputs)
+        )
+        for (j, i), behaviour in np.ndenumerate(self.behaviour):
+            gain, slope, settling, dead, _ = (
+                [float(end[j, i]) for end in getattr(self, name)] for name in NUMBERS
+            )
+            size, time = self.text(*gain), self.text(*settling)
+            if behaviour == INTEGRATES:
+                unit = "sample" if channels.dt is None else "unit of time"
+                size, time = f"integrates: {self.text(*slope)} per {unit}", "never"
+            elif behaviour == UNSTABLE:
+                way = ": runs up" if gain[1] > 0 else ": runs down" if gain[2] < 0 else ""
+                size, time = f"unstable{way}", "never"
+            elif behaviour != SETTLES:
+                time = "never" if math.isinf(settling[1]) else f"{_rounded(settling[1])} or more"
+                size = size if self.has_intervals and time != "never" else "none"
+            rows.append((outputs[j], inputs[i], size, time, self.text(*dead)))
+
+        title = "A small step from the mean input" + "s" * (len(channels.inputs) > 1)
+        title += f", with {LEVEL:.0%} intervals" * self.has_intervals
+        title += " (times in samples)" * (channels.dt is None)
+        return Table(title, ("output", "input", "gain", "settling time", "dead time"), tuple(rows))
+
+    def text(self, value: float, lower: float, upper: float) -> str:
+        """A value and its interval, with the digits that tell the ends apart."""
+        if not self.has_intervals or lower == upper:
+            return _rounded(value, 4) if math.isfinite(value) else "none"
+        if not math.isfinite(value):
+            is_open = math.isinf(upper) and lower in (0, -math.inf)
+            return "unknown" if is_open else f"{_rounded(lower)} to {_rounded(upper)}"
+        ratio = abs(value) / (upper - lower)
+        digits = min(max(2 + int(math.log10(ratio or 1.0)), 3), 6)
+        return f"{_rounded(value, digits)} ({_rounded(lower, digits)} to {_rounded(upper, digits)})"
+
+    def __repr__(self) -> str:
+        return str(self.table())
 
 
 class _Numbers(NamedTuple):
@@ -235,3 +280,8 @@ def _picked(values: Tensor, rows: NDArray[np.int64]) -> Matrix:
 def _last(marks: Mask) -> NDArray[np.int64]:
     """The last place along the first axis that is marked, or -1."""
     return np.where(marks.any(axis=0), len(marks) - 1 - marks[::-1].argmax(axis=0), -1)
+
+
+def _rounded(number: float, digits: int = 3) -> str:
+    """So many significant digits, without an exponent for the thousands."""
+    return f"{float(f'{number:.{digits}g}') + 0.0:.6g}"
