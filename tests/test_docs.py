@@ -6,7 +6,6 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
-import matplotlib
 import matplotlib.pyplot as plt
 import pytest
 
@@ -14,9 +13,9 @@ import priorid
 from priorid.cli import main
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 # These pages make the files that their commands read. Others show commands on the reader's files.
-WITH_COMMANDS = {"tutorial.md", "command-line.md"}
+WITH_COMMANDS = {"tutorial.md", "command-line.md", "step-test.md"}
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -24,15 +23,16 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 @pytest.fixture
 def namespace(tmp_path, monkeypatch):
-    """A fresh module, in an empty folder, with plots that open no window."""
+    """A fresh module, in a folder that has only the examples."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(sys.modules, "page", module := ModuleType("page"))
-    matplotlib.use("agg")
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
     yield vars(module)
     plt.close("all")
 
 
 @each_page
+@pytest.mark.slow
 def test_examples_run(page, namespace):
     text = page.read_text(encoding="utf-8")
     for block in BLOCK.finditer(text):

@@ -64,6 +64,7 @@ def test_held_out_and_test_data_are_scored_but_not_fitted(priorid, log, fit):
     ],
     ids=lambda flags: flags.split()[0],
 )
+@pytest.mark.slow
 def test_models_are_fitted_saved_and_simulated_through_gaps(priorid, log, flags):
     log.loc[100, "valve"], log.loc[[0, 150], "level"] = np.nan, np.nan
     log.drop([200, 201]).to_csv("log.csv", index=False)
@@ -90,6 +91,7 @@ def test_the_disturbance_the_loss_and_the_start_can_be_given(priorid, log, flags
     assert (found.noise, found.loss, found.start) == method
 
 
+@pytest.mark.slow
 def test_the_default_is_a_search_that_honours_priors(priorid, log):
     line = "fit log.csv -u valve,heat -y level --effort 0.02 --workers 1 --gain valve,level=2.1"
     found = priorid(f"{line} -o m --report fit.html --json").json

@@ -1,10 +1,12 @@
 from pathlib import Path
 
+import pytest
 from matplotlib.image import imread
 
 from priorid.report import demo
 
 
+@pytest.mark.slow
 def test_the_demo_tabulates_and_draws_an_example(priorid, log, monkeypatch):
     monkeypatch.setattr(demo, "PAPER_EXAMPLES", demo.PAPER_EXAMPLES[::2])  # The second is long.
     first, _ = priorid("demo --json").json["tables"]["Free-run fit, %"]

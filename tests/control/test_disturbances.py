@@ -10,6 +10,8 @@ from support.control import linear_plant, started, steps
 
 import priorid as pid
 
+pytestmark = pytest.mark.slow
+
 B, A = [0, 0.1], [1, -0.9]
 DRIFT, COLOURED = ([1, -0.5], [1, -1]), ([1], [1, -0.9])
 LOAD, EQUATION = (B, np.convolve(A, [1, -1])), ([1, 0.6], A)

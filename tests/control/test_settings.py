@@ -92,6 +92,7 @@ def test_a_spare_input_returns_to_its_target_and_leaves_no_offset():
     assert [*loop.u[-1], *loop.y[-1]] == pytest.approx([1.75, 0.25, 2], abs=1e-4)
 
 
+@pytest.mark.slow
 def test_an_on_off_plan_is_nearly_the_best_of_all():
     rng, ratios = np.random.default_rng(0), []
     plans = np.array(list(product([0.0, 1.0], repeat=8)))
@@ -112,6 +113,7 @@ def test_an_on_off_plan_is_nearly_the_best_of_all():
     assert np.median(ratios) == 1 and max(ratios) < 1.1
 
 
+@pytest.mark.slow
 def test_an_on_off_input_holds_the_mean_and_switches_less_under_a_move_weight():
     switches = []
     for weight in 0.001, 0.3:
@@ -123,6 +125,7 @@ def test_an_on_off_input_holds_the_mean_and_switches_less_under_a_move_weight():
     assert switches[0] > 2 * switches[1]
 
 
+@pytest.mark.slow
 def test_a_continuous_input_trims_an_on_off_one():
     mpc = started(model := two_heaters(), u_min=0, u_max=[1, 0.6], on_off="gas")
     loop = mpc.run(model, np.repeat([1.3, 0.4], 80))

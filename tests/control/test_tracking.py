@@ -145,6 +145,7 @@ def test_units_and_offsets_do_not_matter(scale):
 
 
 @pytest.mark.parametrize("plant", [REACTOR, CELL, MIXER], ids=["reactor", "cell", "mixer"])
+@pytest.mark.slow
 def test_identified_plants_cost_little_more_than_their_true_equations(plant):
     pytest.importorskip("casadi")
     trial = runpy.run_path(Path(__file__).parents[2] / "benchmarks" / "mpc.py")["Trial"](plant)

@@ -141,6 +141,7 @@ def test_short_and_degenerate_records_are_left_alone(rows, shape):
 
 
 @needs_shared
+@pytest.mark.slow
 def test_laboratory_records_have_next_to_no_faults():
     files = [file for file in SHARED.glob("data/*/train*.csv") if file.stat().st_size < 1_000_000]
     assert len(files) > 20

@@ -386,6 +386,7 @@ def damaged(raw, rng):
     return bytes(raw[: rng.integers(len(raw) + 1)] if rng.random() < 0.2 else raw)
 
 
+@pytest.mark.slow
 def test_any_bytes_give_data_or_a_data_error(saved):
     rng, outcomes = np.random.default_rng(0), set()
     for text in [*SPELLINGS.values()] * 8:

@@ -21,6 +21,7 @@ def test_the_covariance_of_an_arx_model_is_that_of_least_squares():
 
 @pytest.mark.parametrize("disturbance", [COLOURED, WANDERING])
 @pytest.mark.parametrize("settings", [{}, {"horizon": "simulation"}])
+@pytest.mark.slow
 def test_the_standard_error_of_the_gain_is_honest(disturbance, settings):
     models = [pid.ProcessModel(delay=False).fit(lag(s, disturbance), **settings) for s in range(16)]
     z = np.array([(m.parameters["Kp"] - 2) / m.standard_errors["Kp"] for m in models])

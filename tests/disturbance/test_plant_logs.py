@@ -10,6 +10,8 @@ import priorid as pid
 from priorid.data.evidence import controlled_inputs
 from priorid.systems.logs import KINDS, plant_log
 
+pytestmark = pytest.mark.slow
+
 
 def finds(model, word):
     return any(finding.startswith(word) for finding in model.findings)

@@ -96,6 +96,7 @@ def test_wide_bounds_give_the_plain_solution_and_tight_ones_cost_less(cloud):
 
 
 @pytest.mark.parametrize(("number", "seeds"), [(0, 15), (1, 3), (2, 9)])
+@pytest.mark.slow
 def test_the_median_fit_reaches_the_papers(number, seeds):
     example, fits = PAPER_EXAMPLES[number], []
     for seed in range(seeds):

@@ -8,6 +8,8 @@ from sklearn.utils.estimator_checks import check_estimator
 import priorid as pid
 from priorid.dwo.query import half_width
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("settings", [{}, {"Q": 0.1, "sigma": 0.1, "anchor": None}])
 def test_it_is_a_scikit_learn_estimator(settings):

@@ -13,6 +13,8 @@ from priorid.dwo.left_out import ClassSlopes
 from priorid.dwo.settings import Stated
 from priorid.dwo.tuning.family import Family
 
+pytestmark = pytest.mark.slow
+
 
 def valve(seed, samples=400, delay=2, noise=0.02):
     rng = np.random.default_rng(seed)

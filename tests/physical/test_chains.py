@@ -12,6 +12,8 @@ import priorid as pid
 from priorid.families.chains.divisions import Roots
 from priorid.families.chains.linear import Transfer
 
+pytestmark = pytest.mark.slow
+
 NOISE = 0.01
 RESONANT, LAG = ([0, 0.2, 0.1], [1, -1.2, 0.5]), ([0.3], [1, -0.7])
 

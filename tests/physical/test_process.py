@@ -10,6 +10,8 @@ from scipy.signal import cont2discrete, lfilter
 
 import priorid as pid
 
+pytestmark = pytest.mark.slow
+
 DT, FINE = 0.5, 4
 
 

@@ -10,6 +10,8 @@ from scipy.signal import lfilter
 
 import priorid as pid
 
+pytestmark = pytest.mark.slow
+
 B, C, D, F = [0, 0, 1, 0.5], [1, 0.5], [1, -0.9], [1, -1.5, 0.7]
 SEEDS = range(3)
 

@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from support import SHARED, needs_shared
 
+pytestmark = pytest.mark.slow
+
 pytest.importorskip("casadi")
 EXAMPLES = Path(__file__).parents[2] / "examples"
 

@@ -3,11 +3,14 @@ from html.parser import HTMLParser
 from xml.etree import ElementTree
 
 import numpy as np
+import pytest
 
 import priorid as pid
 from priorid.cli import main
 from priorid.report import write_report
 from priorid.summary import Summary, Table
+
+pytestmark = pytest.mark.slow
 
 
 class Page(HTMLParser):

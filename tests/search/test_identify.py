@@ -14,6 +14,8 @@ from priorid.search.peaks import is_rich, peak_folds
 from priorid.search.ranking import weights
 from priorid.search.training import Trained, Trainer
 
+pytestmark = pytest.mark.slow
+
 QUICK = {"effort": 0.02, "workers": 1}
 
 

@@ -13,6 +13,8 @@ import priorid as pid
 from priorid.selection.workers import results
 from priorid.systems import REACTOR
 
+pytestmark = pytest.mark.slow
+
 
 def test_jobs_in_threads_leave_the_warnings_and_blas_as_they_were():
     started, first_is_done = [Event(), Event()], Event()

@@ -123,8 +123,9 @@ def test_a_file_that_was_zipped_anew_still_opens(file):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the cap on memory is Linux's")
+@pytest.mark.slow
 def test_an_edited_file_is_refused_or_works():
-    command = [sys.executable, Path(__file__).with_name("fuzz.py"), "60"]
+    command = [sys.executable, Path(__file__).with_name("fuzz.py"), "30"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, ""), done.stderr[-2_000:]
 

@@ -56,6 +56,7 @@ def test_a_new_process_knows_every_kind():
     assert done.returncode == 0, done.stderr
 
 
+@pytest.mark.slow
 def test_every_kind_gives_identical_output_in_a_new_process(tmp_path):
     expected = {}
     for name in keep.MAKERS:
