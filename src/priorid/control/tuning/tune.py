@@ -41,7 +41,7 @@ def tune_pid(
 ) -> Tuning:
     """The PI or PID settings with the least absolute error after a load at the plant's input.
 
-    The peak sensitivity max |1 / (1 + L)| is bounded at each operating point, on the model and on
+    The peak sensitivity Ms is bounded at each operating point, on the model and on
     95% of its draws. With several channels, they are paired by their relative gains, and the loops
     are detuned until each meets the bound with the others closed.
 

@@ -11,7 +11,7 @@ from priorid.pem.priors.base import Penalty, WeightedPrior
 
 @dataclass(frozen=True)
 class Ridge(WeightedPrior):
-    """Add ``weight`` |theta|^2 to the mean squared error, with all channels scaled by their std.
+    """Add ``weight * theta' theta`` to the mean squared error, with scaled channels.
 
     The constant is not penalised. FPECR chooses a weight that is left open.
     """

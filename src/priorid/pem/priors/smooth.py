@@ -22,7 +22,7 @@ _FINAL_VARIANCE = 1e-3
 
 @dataclass(frozen=True)
 class Smooth(WeightedPrior):
-    """Penalise the curvature of a nonlinear NARX model: the mean of |d2f / dphi2|^2, scaled.
+    """Penalise the curvature of a nonlinear NARX model: the mean of its squared Hessian.
 
     The mean is over the training samples and the box around them. For random normal directions
     v and w, (v'Hw)^2 has the squared Frobenius norm of H as its expectation, so four
