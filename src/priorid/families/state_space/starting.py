@@ -75,7 +75,9 @@ def grown(model: S, layout: Layout, seed: int, data: Data) -> S:
     """A fit to ``data`` with the further units of ``layout``."""
     if model.is_linear and layout != model.layout:
         core = model.undelayed
-        model = _in_even_basis(core, observer.track(core, excerpt(layout.aligned(data), _ROWS)))
+        model = _in_even_basis(
+            core, observer.run_observer(core, excerpt(layout.aligned(data), _ROWS))
+        )
     return widened(model, layout, seed)
 
 
