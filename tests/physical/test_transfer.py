@@ -135,6 +135,12 @@ def test_poles_that_are_not_needed_do_not_grow(seed):
     assert np.abs(model.poles["y", "u"]).max() ** 500 < 2
 
 
+def test_a_slow_mode_that_only_follows_drift_is_dropped():
+    u = moves(2, 500, hold=30)
+    y = lfilter([0, 0.1], [1, -0.9], u) + noisy(np.cumsum(noisy(0 * u, 0.02, 2)), 0.02, 2)
+    assert pid.OutputError(2, 2).fit(pid.Data(u, y)).linearize().gain == pytest.approx(1, abs=0.3)
+
+
 def test_the_equation_holds_in_the_users_units():
     u = moves(0)
     data = pid.Data(u + 3, lfilter([0, 0, 2, -1], [1, -0.5], u) + 7)

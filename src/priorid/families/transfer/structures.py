@@ -31,6 +31,7 @@ _SEARCHED_ROWS = 10_000
 # Unless the start is unstable, no mode may grow by more than this share over the record. That
 # leaves room on both sides of an integrator.
 _GROWTH = 0.5
+_DRIFT_GAIN = 3.0  # About the most by which a mode that only follows drift lowers the RMSE.
 _SETTLED = 5.0  # Time constants within the record, for a fit that is repeated without slow modes.
 
 
@@ -52,7 +53,9 @@ class _Transfer(Structure[FittedTransfer]):
             return model
         with suppress(PrioridError):
             stable = super().estimated(data, (*priors, Stable(radius)), options.as_in(model))
-            if _run_error(stable, data) < _run_error(model, data):
+            # A real slow mode can be hard to start too, but without it the fit is far worse.
+            lost = max(np.sqrt(stable.criteria.mse / model.criteria.mse) / _DRIFT_GAIN, 1.0)
+            if lost * _run_error(stable, data) < _run_error(model, data):
                 return options.with_choices_of(stable, model)
         return model
 
