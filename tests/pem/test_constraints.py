@@ -203,7 +203,7 @@ def test_the_static_curve_takes_the_shape_that_is_asked_for(structure, prior, or
     assert np.diff(static_curve(free, levels), order).min() < -0.05
     model = structure.fit(data, [prior(over=(0.5, 3.5), points=13)], max_iterations=10)
     assert np.diff(static_curve(model, levels), order).min() > -1e-8
-    assert "sample points only" in str(model)
+    assert "sample points only" in " ".join(model.summary().notes)
 
 
 def test_monotone_in_a_regressor_and_on_a_linear_model():

@@ -103,6 +103,7 @@ def test_the_innovation_gain_is_fitted_to_one_step_errors():
     assert model.criteria.fpecr == pytest.approx(0.25, rel=0.05)
 
 
+@pytest.mark.slow
 def test_priors_on_behaviour_work_on_hidden_states():
     data = hidden_plant(noise=0.3)
     a, b, c, _ = Hidden().fit(data, [pid.Stable(0.85), pid.StaticGain(15.0)]).theta

@@ -10,6 +10,7 @@ import priorid as pid
 from priorid.validation.bootstrap import bootstrap_folds
 
 
+@pytest.mark.slow
 def test_fpecr_is_the_error_on_fresh_data_where_the_printed_formula_is_not():
     """30 weak inputs, 60 rows, a penalty, two equalities and bounds that are often active."""
     rng, truth = np.random.default_rng(0), np.full(30, 0.1)

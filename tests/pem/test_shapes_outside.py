@@ -58,6 +58,7 @@ def slopes(model, **others):
 
 
 @pytest.mark.parametrize("name", STRUCTURES)
+@pytest.mark.slow
 def test_every_family_keeps_its_shape_near_and_far(name):
     assert slopes(fitted(name, "rising")).min() > -1e-7
     assert np.diff(slopes(fitted(name, "concave"))).max() < 1e-5

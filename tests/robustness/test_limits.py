@@ -31,7 +31,7 @@ def grey_box(**settings):
 
 
 REFUSALS = {
-    "Columns of a log": (5_000, lambda: read_text(("1," * 6_000 + "1\n") * 3)),
+    "Columns or tags of a log": (5_000, lambda: read_text(("1," * 6_000 + "1\n") * 3)),
     "Values after resampling": (200_000_000, lambda: DATA.resample(1e-9)),
     "Degree of a trend": (10, lambda: DATA.detrend(HUGE)),
     "Regressors": (2_000, fitting(pid.ARX, HUGE, HUGE)),
@@ -47,8 +47,8 @@ REFUSALS = {
     "Dead time": (5_000, fitting(pid.ProcessModel, max_delay=HUGE)),
     "Poles of a transfer function": (20, fitting(pid.TransferFunction, HUGE)),
     "Coefficients of a numerator": (200, fitting(pid.OutputError, HUGE, 1)),
-    "Order of a chain's linear block": (20, fitting(pid.HammersteinWiener, HUGE)),
-    "Delay of a chain": (5_000, fitting(pid.HammersteinWiener, 2, 50_000)),
+    "Order of a linear block": (20, fitting(pid.HammersteinWiener, HUGE)),
+    "Delay of a block-oriented model": (5_000, fitting(pid.HammersteinWiener, 2, 50_000)),
     "Bends": (100, fitting(pid.WienerHammerstein, bends=HUGE)),
     "Substeps": (1_024, fitting(grey_box, substeps=HUGE)),
     "Points": (1_000, lambda: pid.Monotone(points=HUGE)),
