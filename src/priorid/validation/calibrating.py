@@ -94,7 +94,7 @@ def _envelope(data: Data, trials: Sequence[tuple[Model, Fold]]) -> Envelope:
                     y = np.where(np.isnan(part.y), model.predict(part, 1, fold.init).y, part.y)
                     filled.append(with_previous_row(part.u, y))
         rows = np.vstack([rows, *filled])
-    return Envelope.of(rows)
+    return Envelope.of(rows, gridded=len(data.inputs + data.outputs))
 
 
 def _quantiles(runs: list[Matrix], fallback: Vector | Matrix) -> Matrix:
