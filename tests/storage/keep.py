@@ -69,6 +69,9 @@ MAKERS = {
     "dwo-anchored": lambda data: pid.DWO(
         1, 1, 1, anchor=Blend.of(_narx(data)), delta=0.5, Delta=1.0, **_GIVEN
     ).fit(data),
+    "dwo-hybrid": lambda data: pid.DWO(
+        1, 1, anchor=pid.StateSpace(1).fit(data, **_QUICK), delta=0.5, Delta=1.0, **_GIVEN
+    ).fit(data),
     "dwo-basis": lambda data: pid.DWO(1, 1, 1, basis=FUNCTIONS["basis"], **_GIVEN).fit(data),
     "average": lambda data: pid.Average.of(_narx(data), [1, 3], tolerance=1.0),
     "identified": lambda data: pid.identify(data, effort=0.02, workers=1),

@@ -43,6 +43,19 @@ def test_steps_outside_the_data_are_flagged_and_widen_even_a_band_of_zero():
     assert width[10] < 1e-9 < 0.1 < width[20] < width[40]
 
 
+def test_a_level_between_those_of_a_binary_input_is_outside(tmp_path):
+    rng = np.random.default_rng(0)
+    u = np.repeat(rng.choice([0.0, 10.0], 300), 4)
+    data = pid.Data(u, lfilter([0, 0.3], [1, -0.7], u) + 0.1 * rng.normal(size=u.size))
+    pid.ARX(1, 1, 1).fit(data).save(tmp_path / "m")
+    model = pid.load(tmp_path / "m")
+    seen, between = model.simulate(u=u[::-1]), model.simulate(u=np.full(u.size, 5.0))
+    assert np.mean(seen.outside > 0) < 0.02
+    assert between.outside == pytest.approx(5 / u.std(), abs=0.3)
+    widths = [np.median(np.diff(run.interval(), axis=0)) for run in (seen, between)]
+    assert widths[1] > 1.7 * widths[0]
+
+
 def test_data_too_short_to_calibrate_on_still_gives_a_model_that_saves(tmp_path):
     data = plant(0, 8)
     pid.ARX(1, 5, 1).fit(data).save(tmp_path / "m")

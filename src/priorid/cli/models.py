@@ -57,8 +57,10 @@ class DwoFlags:
     Ce
         The bound on a disturbance.
     anchor
-        The model that DWO corrects: auto, linear, zero, or a saved NARX model. "none" is the
+        The model that DWO corrects: auto, linear, zero, or any saved model. "none" is the
         paper's plain class.
+    corrects
+        What of a saved anchor: its free run, or its one-step predictor.
     delta
         The bound on how far the value is from the anchor's.
     Delta
@@ -69,6 +71,7 @@ class DwoFlags:
     sigma: float | None = None
     Ce: Annotated[float | None, Parameter(name="--Ce")] = None
     anchor: str | None = None
+    corrects: Literal["run", "predictor"] | None = None
     delta: float | None = None
     Delta: Annotated[float | None, Parameter(name="--Delta")] = None
 

@@ -11,18 +11,18 @@ from priorid.errors import SettingError
 from priorid.model import Model
 
 if TYPE_CHECKING:
-    from priorid.dwo.model import DwoModel
+    from priorid.dwo import Corrected
 
 _AT_REST = 0.25  # Standard deviations from where the loop came to rest.
 _SAMPLES_AT_REST = 30
 _SPARE_ROWS = 10_000
 
 
-def require_dwo(model: Model, keyword: str) -> "DwoModel":
+def require_dwo(model: Model, keyword: str) -> "Corrected":
     """``model``, if it is the DWO model that the setting ``keyword`` needs."""
-    from priorid.dwo.model import DwoModel  # Other controllers need not wait for this import.
+    from priorid.dwo import Corrected  # Other controllers need not wait for this import.
 
-    if not isinstance(model, DwoModel):
+    if not isinstance(model, Corrected):
         raise SettingError(f"{keyword} needs a DWO model, not {model.title}.")
     return model
 
@@ -41,7 +41,7 @@ class Learning:
         self._reach = _AT_REST * np.concatenate([channels.u.std, channels.y.std])
         self._inputs = len(model.inputs)
         self._rest, self._rested = np.full(self._reach.size, np.inf), 0
-        self._latest: deque[Vector] = deque(maxlen=model.history)
+        self._latest: deque[Vector] = deque(maxlen=model.default_init)
         self._has_gap = True
         self._measured: Vector | None = None
         # This makes no row, but loads the learner's kernel before the loop has to wait for it.

@@ -32,7 +32,7 @@ from priorid.model import Model
 from priorid.model.levels import Levels, as_level
 
 if TYPE_CHECKING:
-    from priorid.dwo.model import DwoModel
+    from priorid.dwo import Corrected
 
 _PATIENCE = 3  # Default horizons, over which a lasting error is judged.
 
@@ -181,7 +181,7 @@ class MPC:
         self._form = form
         self._learning = Learning(model, learn_window) if learn else None
         extras = settings.error_bound_weights.size
-        steps = steps_of(form, self._learning, extras, properties.scale, horizon)
+        steps = steps_of(self._plant, self._learning, extras, properties.scale, horizon)
         self._observer = observer = Observer.of(steps, channels.y, properties, speed, extras)
         self._future = Prediction.of(
             observer, manipulated, channels.u.std, first_move, horizon, needed
@@ -359,7 +359,7 @@ class MPC:
         plan, expected = self._controller.plan, self._controller.expected
         return Plan(plan[np.minimum(np.arange(self.horizon), len(plan) - 1)], expected.copy())
 
-    def learned_model(self) -> "DwoModel":
+    def learned_model(self) -> "Corrected":
         """The model with all that ``learn=True`` has added to it, to keep or to save."""
         if self._learning is None:
             raise SettingError("This controller does not learn. Make it with learn=True.")

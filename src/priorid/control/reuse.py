@@ -54,13 +54,13 @@ class _Memory(NamedTuple):
 def steps_of(
     model: Model, learning: Learning | None, bounds: int, scale: Vector, horizon: int
 ) -> Steps:
-    """Steps that write this many error ``bounds``. ``scale`` is that of the state and inputs."""
+    """Those of the innovation form, with so many error ``bounds``. ``scale`` is of state and u."""
     if learning:
         step = learning.learner.dynamics(with_bounds=bounds > 0).step
     elif bounds:
         step = require_dwo(model, "error_bound_weight").dynamics_with_bounds().step
     else:
-        step = model.dynamics().step
+        step = model.innovation_form().dynamics().step
     shared = np.zeros(1, dtype=np.int64), np.zeros(1), np.zeros(1)
     if not _is_costly(model):
         return Steps(step, step, *shared)
@@ -69,7 +69,7 @@ def steps_of(
         # A delayed input is merely stored, which the expansion does exactly at any distance.
         is_stored = np.append(np.zeros(model.state_size), model.lags.nk) > 0
         scale = np.where(is_stored, np.inf, scale)
-    rows = model.state_size + len(model.outputs) + bounds
+    rows = model.innovation_form().state_size + len(model.outputs) + bounds
     kept = max(min(_KEPT_PER_STAGE * horizon, _MOST_SLOPES // (rows * scale.size)), 1)
     memory = _Memory(
         step,
@@ -91,7 +91,7 @@ def _is_costly(model: Model) -> bool:
     """Whether a step solves for DWO's weights."""
     if isinstance(model, Average):
         return any(map(_is_costly, model.members))
-    return hasattr(model, "dynamics_with_bounds")
+    return not getattr(model, "is_anchor_alone", True)
 
 
 @inlined

@@ -11,6 +11,8 @@ from priorid.checks import nonnegative
 from priorid.errors import SettingError
 from priorid.storage import Storable
 
+LEAST_SIGMA = 1e-9
+"""In standard deviations of the output."""
 _ROUNDING = 1e-10
 
 
@@ -41,6 +43,12 @@ class FunctionClass(Storable, kind="dwo.function_class"):
         require_shape("b", self.b, len(self.Q))
         if not all(np.isfinite(part).all() for part in (self.Q, self.R, self.a, self.b)):
             raise SettingError("Q, R, a and b must be finite.")
+
+    @classmethod
+    def of_zero(cls, size: int, sigma: float) -> "FunctionClass":
+        """The class of the zero function alone, in ``size`` regressors. It gives no weights."""
+        flat = np.zeros((size, size))
+        return cls(flat, sigma, 0.0, 0.0, 0.0, np.eye(size), 0.0, flat[0])
 
     def check_loaded(self) -> None:
         np.linalg.inv(self.R)  # No stricter than the solver, so that whatever ran will load.

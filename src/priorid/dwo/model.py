@@ -8,62 +8,31 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from priorid.arrays import Indices, Matrix
 from priorid.checks import probability
-from priorid.compiled import Frame, evaluate_rows
-from priorid.data import Channels, Data, Lags, Regression
-from priorid.data.signals import positions
+from priorid.data import Channels, Data, Lags
 from priorid.dwo.choices import Choices
-from priorid.dwo.function_class import FunctionClass
-from priorid.dwo.index import Index
-from priorid.dwo.intervals import HeldOut, interval_for_f
-from priorid.dwo.local_curvature import LocalCurvature
+from priorid.dwo.function_class import LEAST_SIGMA, FunctionClass
+from priorid.dwo.intervals import LeftOutAnswers, calibrated_interval, worst_case_interval
 from priorid.dwo.online import Learner
-from priorid.dwo.predictor import bind_predictor
-from priorid.dwo.query import Estimates, Query
-from priorid.dwo.scan import Scan
-from priorid.dwo.solver.certificate import ANSWER_SIZE
-from priorid.errors import DataError, SettingError
-from priorid.model import Dynamics, Interval, LaggedModel, Model, Run, lag_dynamics
+from priorid.dwo.query import Query
+from priorid.dwo.weighted import WeightedSum, joint_lags, residual_rows
+from priorid.errors import SettingError
+from priorid.model import Interval, LaggedModel, Model, Run
 from priorid.storage import UserFunction
 from priorid.summary import Summary
 from priorid.validation import calibrated
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class DwoModel(LaggedModel, kind="dwo.model"):
-    """yhat(phi*) = g(phi*) + sum_t w_t (y(t) - g(phi(t))), with the minimax weights of (20).
+class DwoModel(WeightedSum, kind="dwo.model"):
+    """A weighted sum of logged outputs, on measured regressors. :class:`DWO` fits one.
 
-    g is the ``anchor``, or zero. The weights are found anew for each target, over all the rows
-    of the training data ``u`` and ``y`` (one matrix for each experiment), and depend on the
-    regressors ``weight_lags``. ``lags`` holds those and the anchor's. If the anchor stands
-    in for another model and is not corrected, that is the ``source``, and gives the draws.
+    ``choices`` tells what came from the data. If the anchor stands in for another model and is
+    not corrected, that is the ``source``, and gives the draws.
     """
 
-    weight_lags: Lags
-    u: tuple[Matrix, ...]
-    y: tuple[Matrix, ...]
-    classes: tuple[FunctionClass, ...]
-    anchor: LaggedModel | None
-    basis: UserFunction | None
-    has_local_Q: bool
     choices: Choices
     source: Model | None = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if [len(prior.Q) for prior in self.classes] != [self.weight_lags.size] * len(self.outputs):
-            raise SettingError("There must be a class for each output, in the model's regressors.")
-        parts = [self.weight_lags, *([self.anchor.lags] if self.anchor else [])]
-        if any(
-            (len(part.na), len(part.nb)) != (len(self.outputs), len(self.inputs)) for part in parts
-        ):
-            raise SettingError("The weights and the anchor must have the model's channels.")
-        if self.lags != joint_lags(self.weight_lags, self.anchor):
-            raise SettingError("The model's lags are not those of its weights and its anchor.")
-        if self.basis is not None and not all(prior.is_plain for prior in self.classes):
-            raise SettingError("A basis takes no bounds on value and gradient.")
-        self.training_data  # noqa: B018  Checks the arrays.
 
     @classmethod
     def of(
@@ -81,91 +50,35 @@ class DwoModel(LaggedModel, kind="dwo.model"):
         settings = tuple(classes), anchor, basis, has_local_Q, Choices()
         return cls(Channels.of(data), joint_lags(lags, anchor), lags, u, y, *settings)
 
-    @cached_property
-    def training_data(self) -> Data:
-        """The samples that the model weighs."""
-        return Data(list(self.u), list(self.y), self.dt, inputs=self.inputs, outputs=self.outputs)
+    @classmethod
+    def alone(cls, data: Data, lags: Lags, anchor: LaggedModel | None, min_rows: int = 1) -> Self:
+        """The model in which no sample has a weight, and sigma is the size of the errors."""
+        errors = np.sqrt(np.mean(residual_rows(data, lags, anchor, min_rows).y ** 2, axis=0))
+        sigmas = np.maximum(errors, LEAST_SIGMA * Channels.of(data).y.std).tolist()
+        return cls.of(data, lags, [FunctionClass.of_zero(lags.size, s) for s in sigmas], anchor)
 
-    @cached_property
-    def rows(self) -> Regression:
-        """The training rows: the weights' regressors, and the outputs less the anchor and ``a``."""
-        rows = residual_rows(self.training_data, self.weight_lags, self.anchor)
-        centres = [prior.a for prior in self.classes]
-        return rows._replace(y=rows.y - centres) if any(centres) else rows
+    def about(self, anchor: LaggedModel | None, data: Data) -> Self:
+        """A model with the same classes and regressors, about another anchor and on other data."""
+        model = self.of(data, self.weight_lags, self.classes, anchor, self.basis, self.has_local_Q)
+        return replace(model, choices=self.choices)
 
-    @cached_property
-    def smoothers(self) -> tuple[Index | Scan, ...]:
-        """Each output's rows, arranged for the solver."""
-        phi, basis = self.rows.phi, self.basis.function if self.basis else None
-        if basis is None and not self.has_local_Q:
-            return Index.of_each(phi, self.rows.y, self.classes, len(phi))
-        return tuple(
-            Scan(phi, y, prior, basis, LocalCurvature(phi, y) if self.has_local_Q else None)
-            for y, prior in zip(self.rows.y.T, self.classes, strict=True)
-        )
-
-    @cached_property
-    def weight_columns(self) -> Indices:
-        """Which entries of phi the weights depend on."""
-        return self.lags.columns(self.weight_lags)
-
-    @cached_property
-    def held_out(self) -> HeldOut:
-        """Answers at left-out training rows, which calibrate :meth:`predict_interval`."""
-        return HeldOut(self)
-
-    def predictor(self) -> Frame:
-        solvers = [smoother.solver() for smoother in self.smoothers]
-        anchor, columns = None, np.empty(0, dtype=np.int64)
-        if self.anchor is not None:
-            anchor, columns = self.anchor.predictor(), self.lags.columns(self.anchor.lags)
-        return bind_predictor(anchor, columns, solvers, self.weight_columns, self.classes)
-
-    def dynamics_with_bounds(self) -> Dynamics:
-        """Dynamics whose step writes, after the outputs, each one's worst-case root MSE."""
-        return lag_dynamics(self.lags, self.predictor(), extras=len(self.outputs))
-
-    def estimates(self, phi: ArrayLike) -> Estimates:
-        """The value, bias, variance and duality gap at each row of ``phi``, on all cores."""
-        phi = self._checked(phi)
-        own = phi[:, self.weight_columns]
-        answers = [evaluate_rows(each.solver, own, ANSWER_SIZE)[0] for each in self.smoothers]
-        value, bias, squares, gap, support = np.transpose(answers, (2, 1, 0))
-        variance = squares * [prior.sigma**2 for prior in self.classes]
-        return Estimates(value + self._offsets(phi), bias, variance, gap, support)
-
-    def query(self, phi: ArrayLike, output: str | None = None) -> Query:
-        """The estimate at one target, with its weights. ``regressors`` names the entries of phi."""
-        j, phi = self._output_number(output), self._checked(phi)
-        if len(phi) != 1:
-            raise DataError(f"query takes one target, not {len(phi)}. For many, use estimates.")
-        target = phi[0, self.weight_columns]
-        answer, weights = self.smoothers[j].weigh(target)
-        distances = np.linalg.norm(self.rows.phi[weights != 0] - target, axis=1)
-        return Query(
-            self.outputs[j],
-            target,
-            float(answer.value + self._offsets(phi)[0, j]),
-            float(answer.bias),
-            float(answer.squared_weights) * self.classes[j].sigma ** 2,
-            float(answer.gap),
-            float(distances.max(initial=0.0)),
-            weights,
-            self.rows.experiment,
-            self.rows.sample,
-        )
+    def with_classes(self, classes: Sequence[FunctionClass], choices: Choices) -> Self:
+        """This model with other function classes, and the record of how they were chosen."""
+        return replace(self, classes=tuple(classes), choices=choices)
 
     def explain(self, run: Run, row: int, output: str | None = None) -> Query:
         """The query behind one row of a simulation or prediction that this model made."""
-        if run.model is not self:
-            raise SettingError("Another model made this run. Ask that one: run.model.explain(...).")
+        run.require_made_by(self)
         return self.query(self.regressors_at(run, row), output)
 
     def predict_interval(self, phi: ArrayLike, level: float = 0.95) -> Interval:
         """Lower and upper bounds, each (targets, outputs), for f itself at the rows of ``phi``."""
-        return interval_for_f(self, self._checked(phi), probability("level", level))
+        phi, level = self.checked(phi), probability("level", level)
+        if self.choices.class_is_stated:
+            return worst_case_interval(self, phi, level)
+        return calibrated_interval(self, self.left_out, phi, level)
 
-    def learner(self, window: int | None = None, *, continues: bool = False) -> Learner:
+    def learner(self, window: int | None = None, *, continues: bool = False) -> Learner[Self]:
         """A stateful copy that takes new samples, and keeps the last ``window`` rows if given.
 
         Its first sample starts a new experiment, unless it ``continues`` the training data.
@@ -174,10 +87,9 @@ class DwoModel(LaggedModel, kind="dwo.model"):
 
     def refitted(self, data: Data) -> Self:
         """A model with the same classes on other data, to which a parametric anchor is refitted."""
-        data, anchor = self.channels.match(data), self.anchor
-        anchor = anchor and anchor.refitted(data)
-        model = self.of(data, self.weight_lags, self.classes, anchor, self.basis, self.has_local_Q)
-        return calibrated(replace(model, choices=self.choices), model.refitted, data).prepared()
+        data = self.channels.match(data)
+        model = self.about(self.anchor and self.anchor.refitted(data), data)
+        return calibrated(model, model.refitted, data).prepared()
 
     def draws(self, n: int = 200, seed: int = 0) -> list[Model]:
         if self.source is None:
@@ -198,33 +110,7 @@ class DwoModel(LaggedModel, kind="dwo.model"):
     def summary(self) -> Summary:
         return self.choices.describe(self, super().summary())
 
-    def _offsets(self, phi: Matrix) -> Matrix:
-        offsets = np.tile([prior.a for prior in self.classes], (len(phi), 1))
-        if self.anchor is not None:
-            return offsets + self.anchor.evaluate(phi[:, self.lags.columns(self.anchor.lags)])
-        return offsets
-
-    def _output_number(self, output: str | None) -> int:
-        if output is None and len(self.outputs) > 1:
-            raise SettingError(f"Name the output with output=: one of {list(self.outputs)}.")
-        return 0 if output is None else positions([output], self.outputs, "output")[0]
-
-
-def joint_lags(lags: Lags, anchor: LaggedModel | None) -> Lags:
-    """The regressors of the weights and of the anchor together."""
-    return lags if anchor is None else lags.union(anchor.lags)
-
-
-def residual_rows(
-    data: Data, lags: Lags, anchor: LaggedModel | None, min_rows: int = 1
-) -> Regression:
-    """The rows of ``data`` in the regressors ``lags``, with the anchor taken off the outputs."""
-    joint = joint_lags(lags, anchor)
-    rows = joint.build(data, min_rows)
-    if anchor is None:
-        return rows
-
-    def part(of: Lags) -> Matrix:
-        return rows.phi if of == joint else np.ascontiguousarray(rows.phi[:, joint.columns(of)])
-
-    return rows._replace(phi=part(lags), y=rows.y - anchor.evaluate(part(anchor.lags)))
+    @cached_property
+    def left_out(self) -> LeftOutAnswers:
+        """Answers at left-out training rows, which calibrate :meth:`predict_interval`."""
+        return LeftOutAnswers(self, self.choices.reach)

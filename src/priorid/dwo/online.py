@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from itertools import pairwise
-from typing import TYPE_CHECKING
+from typing import Generic, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,22 +10,22 @@ from numpy.typing import ArrayLike
 from priorid.arrays import Matrix, Vector, frozen
 from priorid.checks import whole_number
 from priorid.compiled import Frame, Handles, raise_on_failure
-from priorid.data import Data
+from priorid.data import Channels, Data
 from priorid.dwo.index import Index
 from priorid.dwo.stream import NOT_FINITE, TREES_FULL, Stream, insert, predict_at
+from priorid.dwo.weighted import WeightedSum
 from priorid.errors import DataError, SettingError
 from priorid.model import Dynamics, lag_dynamics
 from priorid.model.stepper import fill_sample
 
-if TYPE_CHECKING:
-    from priorid.dwo.model import DwoModel
+M = TypeVar("M", bound=WeightedSum)
 
 # New rows wait at the end of the tree, unsorted, until they are this share of it.
 _SLACK = 1 / 8
 _LEAST_SLACK = 512
 
 
-class Learner:
+class Learner(Generic[M]):
     """Takes samples one at a time or in blocks, and predicts between them.
 
     Get one from :meth:`DwoModel.learner`, and use it from one thread. The function class and the
@@ -36,7 +36,7 @@ class Learner:
     _length: int
     _frame: Frame
 
-    def __init__(self, model: "DwoModel", window: int | None, continues: bool) -> None:
+    def __init__(self, model: M, window: int | None, continues: bool) -> None:
         if model.basis is not None or model.has_local_Q:
             raise SettingError(
                 "Online learning needs a fixed Q and no basis. Fit a new model instead."
@@ -56,16 +56,9 @@ class Learner:
 
     def add(self, u: ArrayLike, y: ArrayLike) -> None:
         """Take the next sample, or a block of them, (N, channels). NaN marks a missing value."""
-        if isinstance(y, float) or np.size(y) == self._outputs:
-            self._make_room(1)
-            sample = self._signals[self._length]
-            fill_sample(sample[: self._outputs], "y", y, self._model.outputs)
-            fill_sample(sample[self._outputs :], "u", u, self._model.inputs)
-            self._take(1)
-            return
-        block = self._model.channels.match(Data(u if self._model.inputs else None, y))
+        block = read_samples(self._model.channels, u, y)
         self._make_room(len(block))
-        self._signals[self._length :][: len(block)] = np.hstack([block.y, block.u])
+        self._signals[self._length : self._length + len(block)] = block
         self._take(len(block))
 
     def restart(self) -> None:
@@ -85,12 +78,16 @@ class Learner:
         raise_on_failure(status)
         return self._y.copy()
 
+    def predictor(self) -> Frame:
+        """The map from phi to y on the rows so far. It follows what is added later."""
+        return self._predictor
+
     def dynamics(self, *, with_bounds: bool = False) -> Dynamics:
         """The model's dynamics on the rows so far. They follow what is added later."""
         extras = self._outputs if with_bounds else 0
         return lag_dynamics(self._model.lags, self._predictor, extras=extras)
 
-    def snapshot(self) -> "DwoModel":
+    def snapshot(self) -> M:
         """An immutable model of the rows in use, to simulate with or to save."""
         first = self._row_samples[self._rows[0] - len(self)] - self._model.history
         edges = sorted({first, *(start for start in self._starts if start > first), self._length})
@@ -120,7 +117,7 @@ class Learner:
         if restarted:
             self.restart()
 
-    def _rebuild(self, model: "DwoModel", spare: int = 0) -> None:
+    def _rebuild(self, model: M, spare: int = 0) -> None:
         """Sort the rows of ``model`` into new trees, and forget the samples before the window."""
         signals: Matrix = np.hstack([np.vstack(model.y), np.vstack(model.u)])
         starts = np.cumsum([0, *map(len, model.y[:-1])])
@@ -151,3 +148,15 @@ class Learner:
             np.empty(model.lags.size),
         )
         self._frame = Frame(stream)
+
+
+def read_samples(channels: Channels, u: ArrayLike, y: ArrayLike) -> Matrix:
+    """One sample, or a block of them, as rows of the outputs and then the inputs."""
+    outputs = len(channels.outputs)
+    if isinstance(y, float) or np.size(y) == outputs:
+        samples = np.empty((1, outputs + len(channels.inputs)))
+        fill_sample(samples[0, :outputs], "y", y, channels.outputs)
+        fill_sample(samples[0, outputs:], "u", u, channels.inputs)
+        return samples
+    block = channels.match(Data(u if channels.inputs else None, y))
+    return np.hstack([block.y, block.u])

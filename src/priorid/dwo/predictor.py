@@ -29,6 +29,7 @@ class Predictor(NamedTuple):
     solver_part: _Part
     a: Vector
     sigma: Vector
+    delta: Vector
     no_slopes: Matrix
 
 
@@ -52,6 +53,7 @@ def bind_predictor(
         part(columns, ANSWER_SIZE, 2),
         np.array([prior.a for prior in classes]),
         np.array([prior.sigma for prior in classes]),
+        np.array([prior.delta for prior in classes]),
         np.empty((0, 0)),
     )
     return _predict.bind(fields)
@@ -82,9 +84,13 @@ def _predict(frame: int, phi: Vector, y: Vector, jacobian: Matrix) -> int:
     jacobian.fill(0.0)
     for j in range(outputs):
         slopes = own.slopes if jacobian.size else model.no_slopes
-        status = call_map(model.solvers[j], own.phi, own.values, slopes)
-        if status != OK:
-            return status
+        if model.delta[j] == 0:  # Then all the weights are zero.
+            own.values.fill(0.0)
+            slopes.fill(0.0)
+        else:
+            status = call_map(model.solvers[j], own.phi, own.values, slopes)
+            if status != OK:
+                return status
         y[j] = base.values[j] + model.a[j] + own.values[0]
         if y.size > outputs:
             y[outputs + j] = np.sqrt(own.values[1] ** 2 + model.sigma[j] ** 2 * own.values[2])

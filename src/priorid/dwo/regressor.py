@@ -10,10 +10,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from priorid.arrays import Matrix, Vector
 from priorid.data import Data
-from priorid.dwo.estimator import DWO, Anchor, PerOutput
 from priorid.dwo.query import Estimates, Query
-from priorid.dwo.settings import by_labels
-from priorid.dwo.tuning.search import fit
+from priorid.dwo.settings import Anchor, PerOutput, Settings, by_labels
+from priorid.dwo.tuning.search import fit_static
 from priorid.model import Interval
 
 
@@ -62,11 +61,11 @@ class DWORegressor(RegressorMixin, BaseEstimator):
         given = self.get_params(deep=False)
         if hasattr(self, "feature_names_in_"):
             given |= {k: by_labels(given[k], list(self.feature_names_in_)) for k in ("Q", "R", "b")}
-        settings = DWO(na=0, nb=1, nk=0, **given)
+        settings = Settings(na=0, nb=1, nk=0, **given)
         names = [f"x{column + 1}" for column in range(rows.shape[1])]
         if not isinstance(self.anchor, str | None):
             names = list(self.anchor.inputs)
-        self.model_ = fit(settings, Data(rows, values, inputs=names), independent=True)
+        self.model_ = fit_static(settings, Data(rows, values, inputs=names))
         self._is_flat = values.ndim == 1
         return self
 

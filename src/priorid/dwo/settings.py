@@ -1,20 +1,120 @@
-"""The part of a function class that the user stated, checked and split by output."""
+"""The settings of DWO, and the part of a function class that they state for each output."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, fields
+from numbers import Real
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from priorid.arrays import Matrix, Vector, frozen
-from priorid.checks import nonnegative
+from priorid.checks import nonnegative, whole_number
+from priorid.data import Orders
 from priorid.data.signals import positions
 from priorid.dwo.function_class import FunctionClass, as_metric
 from priorid.errors import SettingError
+from priorid.model import Model
 
-if TYPE_CHECKING:
-    from priorid.dwo.estimator import DWO
+PerOutput: TypeAlias = ArrayLike | Mapping[str, ArrayLike] | None
+Anchor: TypeAlias = Literal["auto", "linear", "zero"] | Model | None
+Corrects: TypeAlias = Literal["auto", "run", "predictor"]
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    """The arguments of :class:`DWO`, checked."""
+
+    na: Orders | None = None
+    nb: Orders | None = None
+    nk: Orders | None = None
+    _: KW_ONLY
+    max_history: int | None = None
+    Q: PerOutput = None
+    sigma: PerOutput = None
+    Ce: PerOutput = 0.0
+    anchor: Anchor = "auto"
+    corrects: Corrects = "auto"
+    delta: PerOutput = None
+    Delta: PerOutput = None
+    R: PerOutput = None
+    a: PerOutput = None
+    b: PerOutput = None
+    basis: Callable[[Matrix], Matrix] | None = None
+
+    def __post_init__(self) -> None:
+        if self.max_history is not None:
+            whole_number("max_history", self.max_history, 1)
+        if isinstance(self.Q, str) and not self.has_local_Q:
+            raise SettingError(f'Q is {self.Q!r}; expected numbers, "local" or None.')
+        if self.basis is not None and (not callable(self.basis) or self.has_local_Q):
+            raise SettingError("basis must be a function of phi, and does not go with a local Q.")
+        self._check_anchor()
+
+    @property
+    def has_local_Q(self) -> bool:
+        """Whether Q is estimated at each target."""
+        return isinstance(self.Q, str) and self.Q == "local"
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether there are no bounds on value and gradient."""
+        return self.anchor is None or self.basis is not None
+
+    @property
+    def needs_lags(self) -> bool:
+        """Whether a setting only makes sense for one number of regressors."""
+        values = [
+            own
+            for value in (self.Q, self.R, self.b)
+            for own in (value.values() if isinstance(value, Mapping) else [value])
+        ]
+        return self.basis is not None or any(
+            np.iterable(v) and not isinstance(v, str) for v in values
+        )
+
+    @property
+    def searches_anchor(self) -> bool:
+        """Whether the anchor is to come from the data."""
+        centred = self.a is not None or self.b is not None
+        return self.anchor in ("auto", "linear") and not (centred or self.is_plain)
+
+    @property
+    def is_self_tuning(self) -> bool:
+        """Whether the lags, the anchor and the whole function class are left to the data."""
+        given = self.na, self.nb, self.nk, self.Q, self.sigma, self.delta, self.Delta, self.R
+        is_undisturbed = isinstance(self.Ce, Real) and not self.Ce
+        return self.searches_anchor and is_undisturbed and all(value is None for value in given)
+
+    def _check_anchor(self) -> None:
+        anchor = self.anchor
+        if not isinstance(anchor, Model) and anchor not in ("auto", "linear", "zero", None):
+            raise SettingError(
+                f'anchor is {anchor!r}; expected a fitted model, "auto", "linear", "zero" or None.'
+            )
+        if self.corrects not in get_args(Corrects):
+            raise SettingError(
+                f"corrects is {self.corrects!r}; expected one of {get_args(Corrects)}."
+            )
+        if self.corrects != "auto" and not isinstance(anchor, Model):
+            raise SettingError(
+                f"corrects is {self.corrects!r}, and anchor is {anchor!r}; expected a fitted model "
+                "as the anchor. Give one, or leave corrects out."
+            )
+        bounds = [name for name in ("delta", "Delta", "R", "a", "b") if self._states(name)]
+        if bounds and self.is_plain:
+            cause = "anchor=None" if self.basis is None else "A basis"
+            raise SettingError(
+                f"{cause} has no bounds on value or gradient, so it takes no {bounds[0]}. For "
+                'bounds about zero or about a and b, use anchor="zero" and no basis.'
+            )
+        if {"a", "b"} & set(bounds) and anchor not in ("auto", "zero"):
+            raise SettingError("a and b take the place of an anchor: give them or it, not both.")
+
+    def _states(self, name: str) -> bool:
+        value = getattr(self, name)
+        return value is not None and not np.array_equal(value, math.inf)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +132,7 @@ class Stated:
 
     @classmethod
     def of(
-        cls, settings: "DWO", outputs: tuple[str, ...], j: int, regressors: Sequence[str]
+        cls, settings: Settings, outputs: tuple[str, ...], j: int, regressors: Sequence[str]
     ) -> "Stated":
         """What ``settings`` say of output ``j``."""
         size = len(regressors)

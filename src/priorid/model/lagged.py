@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from priorid.arrays import IndexMatrix, Indices, Matrix, Tensor, Vector
-from priorid.checks import whole_number
 from priorid.compiled import (
     OK,
     Frame,
@@ -84,18 +83,17 @@ class LaggedModel(Model):
 
     def evaluate(self, phi: ArrayLike) -> Matrix:
         """f(phi) for each row of ``phi``, on all cores: (rows, outputs)."""
-        return evaluate_rows(self.predictor, self._checked(phi), len(self.outputs))[0]
+        return evaluate_rows(self.predictor, self.checked(phi), len(self.outputs))[0]
 
     def slopes(self, phi: ArrayLike) -> Tensor:
         """df/dphi for each row of ``phi``: (rows, outputs, regressors)."""
-        phi = self._checked(phi)
+        phi = self.checked(phi)
         return evaluate_rows(self.predictor, phi, len(self.outputs), self.lags.size)[1]
 
     def regressors_at(self, run: Run, row: int) -> Vector:
         """The phi from which this model made one row of a simulation or prediction."""
         u, y = run.data.u, run.y
-        if not run.init <= whole_number("row", row) < len(y):
-            raise SettingError(f"row is {row}; the model made rows {run.init} to {len(y) - 1}.")
+        run.require_made(row)
         if run.past:
             past = run.past[0]
             u, y, row = np.vstack([past.u, u]), np.vstack([past.y, y]), row + len(past)
@@ -113,7 +111,8 @@ class LaggedModel(Model):
     def summary(self) -> Summary:
         return super().summary().extended(facts={"lags": str(self.lags)})
 
-    def _checked(self, phi: ArrayLike) -> Matrix:
+    def checked(self, phi: ArrayLike) -> Matrix:
+        """``phi`` as finite rows of this model's regressors."""
         try:
             if hasattr(phi, "keys"):
                 phi = in_order(phi, self.regressors, "phi", "label")

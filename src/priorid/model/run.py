@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from priorid.arrays import Matrix, Vector
-from priorid.checks import probability
+from priorid.checks import probability, whole_number
 from priorid.data import Data
 from priorid.errors import DataError, SettingError
 from priorid.model.calibration import Calibration, Interval, with_previous_row
@@ -115,6 +115,17 @@ class Run:
         """What kind of run this is."""
         kind = "Free run" if self.horizon is None else f"{self.horizon}-step prediction"
         return f"{kind} of {len(self.data):,} samples"
+
+    def require_made(self, row: int) -> None:
+        """Refuse a row that the model did not make."""
+        if not self.init <= whole_number("row", row) < len(self.y):
+            last = len(self.y) - 1
+            raise SettingError(f"row is {row}; the model made rows {self.init} to {last}.")
+
+    def require_made_by(self, model: object) -> None:
+        """Refuse to let another model explain this run."""
+        if self.model is not model:
+            raise SettingError("Another model made this run. Ask that one: run.model.explain(...).")
 
     def _calibrations(self) -> list[tuple[Vector, Calibration]]:
         if not (calibrations := self.model.calibrations()):

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from priorid.data import Data
-from priorid.dwo.model import DwoModel
+from priorid.dwo import Corrected
 from priorid.families import ARX
 from priorid.families.narx.arx import ArxModel
 from priorid.model import Average, Run
@@ -115,7 +115,16 @@ def _search(assessment: Assessment) -> Iterator[Plot]:
 def _weights(assessment: Assessment) -> Iterator[Plot]:
     model = assessment.model
     members = model.members if isinstance(model, Average) else (model,)
-    local = next((member for member in members if isinstance(member, DwoModel)), None)
+    local = next((member for member in members if isinstance(member, Corrected)), None)
+    if local and local.is_anchor_alone:
+        return
+    if local and local.anchor:
+        yield Plot(
+            "Model",
+            "Where the correction acts",
+            "A correction that follows one signal is an effect of it that the anchor misses.",
+            partial(plot.correction, local),
+        )
     if local and assessment.replays:
         name, replay = _unseen_first(assessment.replays)[0]
         yield Plot(
@@ -147,7 +156,7 @@ def _criteria(assessment: Assessment) -> Iterator[Plot]:
         )
 
 
-def _middle_weights(model: DwoModel, run: Run, ax: Figure) -> None:
+def _middle_weights(model: Corrected, run: Run, ax: Figure) -> None:
     query = model.explain(run, (run.init + len(run.data)) // 2, model.outputs[0])
     plot.weights(model, query, ax=ax)
 

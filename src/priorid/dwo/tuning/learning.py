@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 
 from priorid.arrays import Indices, Matrix, Vector
-from priorid.dwo.function_class import FunctionClass
+from priorid.dwo.function_class import LEAST_SIGMA, FunctionClass
 from priorid.dwo.index import Index
 from priorid.dwo.left_out import LeftOut
 from priorid.dwo.settings import Stated
@@ -22,8 +22,6 @@ Shape = Literal["round", "diagonal", "full"]
 
 _MOST_SUPPORT = 150
 """A query costs in proportion to its support, and more rows than this gain little."""
-LEAST_SIGMA = 1e-9
-"""In standard deviations of the output."""
 _MOST_ROWS = 20_000
 _BATCH = 200
 _STEPS = 18

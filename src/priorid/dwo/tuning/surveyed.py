@@ -3,13 +3,9 @@
 from contextlib import suppress
 from dataclasses import replace
 
-import numpy as np
-
 from priorid.data import Lags
 from priorid.dwo.choices import Choices
-from priorid.dwo.function_class import FunctionClass
-from priorid.dwo.model import DwoModel, residual_rows
-from priorid.dwo.tuning.learning import LEAST_SIGMA
+from priorid.dwo.model import DwoModel
 from priorid.families.narx.equivalent import equivalent_arx
 from priorid.pem.disturbance.choice import FAILURES
 from priorid.selection.survey import Survey
@@ -24,12 +20,8 @@ def about_surveyed(survey: Survey) -> DwoModel | None:
         if (survey.model.is_linear or survey.is_disturbed) and (source := survey.linear_model):
             data, anchor = survey.data, equivalent_arx(source, survey.data)
             lags = Lags.of(data, 1, 1, anchor.lags.nk)
-            errors = residual_rows(data, lags, anchor).y.std(axis=0)
-            sigmas = np.maximum(errors, LEAST_SIGMA * anchor.channels.y.std).tolist()
-            flat, unit = np.zeros((lags.size,) * 2), np.eye(lags.size)
-            classes = [FunctionClass(flat, s, 0.0, 0.0, 0.0, unit, 0.0, flat[0]) for s in sigmas]
             model = replace(
-                DwoModel.of(data, lags, classes, anchor),
+                DwoModel.alone(data, lags, anchor),
                 choices=Choices(("lags", "anchor", "Q", "sigma", "delta", "Delta")),
                 source=source,
                 calibration=source.calibration,

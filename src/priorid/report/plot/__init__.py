@@ -5,6 +5,7 @@ it, pyplot makes a new figure. Each returns its axes. Where a plot takes ``model
 list, or a dict by the names for the legend.
 """
 
+from priorid.report.plot.corrections import correction
 from priorid.report.plot.correlations import residuals
 from priorid.report.plot.loops import tuning
 from priorid.report.plot.neighbours import weights
@@ -15,6 +16,7 @@ from priorid.report.plot.signals import compare, data, runs
 
 __all__ = [
     "compare",
+    "correction",
     "data",
     "frequency",
     "penalty",

@@ -1,6 +1,7 @@
 """The logged samples that a DWO estimate is made of."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,7 +13,7 @@ from priorid.errors import SettingError
 from priorid.report.plot.canvas import GUIDE, Panels, Target, legend, panels, plain
 
 if TYPE_CHECKING:
-    from priorid.dwo.model import DwoModel
+    from priorid.dwo import Corrected
     from priorid.dwo.query import Query
 
 _MOST_POINTS = 2_000
@@ -20,19 +21,23 @@ _LARGEST_DOT = 120
 
 
 def weights(
-    model: "DwoModel", query: "Query", *, regressors: Sequence[str] | None = None, ax: Target = None
+    model: "Corrected",
+    query: "Query",
+    *,
+    regressors: Sequence[str] | None = None,
+    ax: Target = None,
 ) -> Panels:
     """The weights of ``model.query(...)`` or ``model.explain(...)``, on two axes.
 
     The first has the training rows around the target, in the plane of two ``regressors``, with
     areas that grow with the weights. The second says where in the log those rows are.
     """
-    names, rows, w = model.weight_lags.names(model.channels), model.rows, query.weights
+    names, rows, w = model.weight_regressors, model.rows, query.weights
     if len(w) != len(rows.phi):
         raise SettingError("The query was not made by this model.")
     if regressors is None:  # The newest output against the newest input, if there are both.
-        first_input = sum(model.weight_lags.na)
-        plane = [first_input if 0 < first_input < len(names) else len(names) - 1, 0]
+        of_input = (name.startswith(tuple(f"{u}(t" for u in model.inputs)) for name in names)
+        plane = [next(compress(range(len(names)), of_input), 0) or len(names) - 1, 0]
     elif len(plane := positions(regressors, names, "regressor")) != 2:
         raise SettingError(f"regressors is {regressors!r}; expected two of {list(names)}.")
 
