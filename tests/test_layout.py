@@ -60,7 +60,6 @@ def test_no_imports_form_a_cycle():
     imports = {
         module: {n if n in MODULES else n.rpartition(".")[0] for n in imported_names(path)}
         for module, path in MODULES.items()
-        if not module.startswith("priorid.dwo")
     }
     TopologicalSorter(imports).prepare()  # Its CycleError lists the modules.
 

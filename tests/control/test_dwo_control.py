@@ -56,7 +56,7 @@ def test_a_new_set_point_takes_few_evaluations_and_nearly_the_exact_move(monkeyp
         return mpc.step(0.0, 1.5)[0], counter[0] - before
 
     u, evaluations = first_step()
-    monkeypatch.setattr(reuse, "_SHARE_OF_LEAP", 0.0)
+    monkeypatch.setattr(reuse, "_SHARE_OF_STEP", 0.0)
     finer_u, more = first_step()
     assert evaluations < 0.7 * more
     assert u == pytest.approx(finer_u, rel=0.02)
