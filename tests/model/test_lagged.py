@@ -90,3 +90,10 @@ def test_a_run_with_nothing_to_score_can_be_shown():
     model = pid.ARX(1, 1).fit(pid.Data(u, np.roll(u, 1)))
     future = pid.Data(u, np.where(np.arange(50) < 5, u, np.nan))
     assert repr(model.simulate(future, init=5)) == "Free run of 50 samples"
+
+
+def test_planned_inputs_in_an_array_go_by_position():
+    u = np.random.default_rng(0).normal(size=(50, 2))
+    data = pid.Data(u, u @ [1.0, 3.0], inputs=["u0", "u1"])
+    run = pid.ARX(0, 1, 0).fit(data).simulate(u=np.array([[1.0, 10.0]]))
+    assert run.y[0, 0] == pytest.approx(31)

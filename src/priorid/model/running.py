@@ -121,6 +121,8 @@ def _planned(model: StateMachine, u: Any) -> Data:
         u = np.empty((whole_number("The number of steps", u, 1), 0))
     if hasattr(u, "keys") and model.inputs and set(model.inputs) <= set(u.keys()):
         u = picked(u, model.inputs)  # Other columns may hold text.
+    if isinstance(u, np.ndarray) and u.shape[1:] == (len(model.inputs),) and model.inputs:
+        u = Data(u=u, inputs=model.inputs)  # Its default names could be some of the model's own.
     given = u if isinstance(u, Data) else Data(u=u)
     if set(model.outputs) <= set(given.outputs):
         return model.channels.match(given)
