@@ -24,6 +24,7 @@ LAYERS = [
     {"dwo"},
     {"control", "search", "planning", "monitoring"},
     {"report"},
+    {"app"},
     {"cli"},
     {"__init__", "__main__"},
 ]

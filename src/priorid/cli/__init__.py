@@ -13,6 +13,7 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError
 
+from priorid.cli.app import app as browse
 from priorid.cli.demo import demo
 from priorid.cli.describe import describe
 from priorid.cli.design import design
@@ -35,6 +36,7 @@ app = App(
 )
 _COMMANDS: list[Callable[..., None]] = [
     demo,
+    browse,
     inspect,
     fit,
     simulate,

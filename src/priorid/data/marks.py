@@ -62,6 +62,17 @@ class Marks:
             changed[own] = [(a, b) for a, b in cut if a < b] + [(start, stop)] * (own == kind)
         return Marks(**changed)
 
+    def moved(self, moves: Sequence[tuple[tuple[int, int], tuple[int, int]]]) -> "Marks":
+        """These marks for data in which each first stretch of ``moves`` has become the second.
+
+        That follows resampling, and joining or dropping experiments. Other marks are dropped.
+        """
+        changed: dict[str, Stretches] = {}
+        for kind in KINDS:
+            ends = [np.interp(each, *move) for each in getattr(self, kind) for move in moves]
+            changed[kind] = [(round(a), round(b)) for a, b in ends if round(a) < round(b)]
+        return Marks(**changed)
+
     def split(self, data: Data) -> tuple[Data, Data | None]:
         """The data to fit, and that to test on, or None if there is none.
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from priorid.arrays import Indices, Mask, Matrix, Vector
 from priorid.checks import probability, whole_number
+from priorid.control.tuning.result import LoopTuning
 from priorid.data import Data
 from priorid.errors import SettingError
 from priorid.model import Model, Run
@@ -21,6 +22,7 @@ from priorid.report.replay import Replay
 _STEP_IN_STDS = 0.5
 _SHORTEST, _LONGEST = 15, 10_000
 _FREQUENCIES = 300
+_STRETCH = 3  # A slower loop in use may lengthen a plot by this much.
 
 
 class Steps(NamedTuple):
@@ -61,10 +63,10 @@ def steps(
     found: Mapping[str, Plausible], sizes: Vector, samples: int | None = None
 ) -> dict[str, Steps]:
     """Each model's step responses, by default for as long as the slowest takes to settle."""
-    duration, curves = max(_duration(each) for each in found.values()), {}
+    longest, curves = max(duration(each) for each in found.values()), {}
     for name, each in found.items():
         dt = each.model.dt or 1.0
-        length = round(duration / dt) if samples is None else whole_number("samples", samples, 2)
+        length = round(longest / dt) if samples is None else whole_number("samples", samples, 2)
         up = banded.step(each, sizes, length)
         down = up if each.model.is_linear else banded.step(each, -sizes, length)
         gaps, peaks = (np.fmax.reduce(np.abs(v)) for v in (up.value - down.value, up.value))
@@ -105,6 +107,13 @@ def correlations(
     return rows
 
 
+def loop_samples(loop: LoopTuning) -> int:
+    """How many samples show the tuned loop settle, and the one in use as far as is fair."""
+    tuned = loop.candidates["tuned"]
+    slower = max(tuned.samples, loop.candidates.get("current", tuned).samples)
+    return min(slower, _STRETCH * tuned.samples)
+
+
 def with_draws(
     models: Mapping[str, Model], at: Levels | None = None, bands: bool = True
 ) -> dict[str, Plausible]:
@@ -116,7 +125,7 @@ def with_draws(
     return {name: Plausible(model, level(model), drawn=bands) for name, model in models.items()}
 
 
-def _duration(plausible: Plausible) -> float:
+def duration(plausible: Plausible) -> float:
     """How long shows the linear response settle, or shows clearly that it does not."""
     channels, samples, moving = plausible.model.channels, float(_SHORTEST), []
     for outputs, part in plausible.system.parts:

@@ -60,7 +60,7 @@ def read_columns(path: Path, options: Options) -> Columns:
     try:
         with warnings.catch_warnings(action="ignore"):
             if zipped:
-                _require_modest(whole())
+                _require_readable(whole())
             columns = reader()
     except (DataError, KeyboardInterrupt, ImportError):
         raise
@@ -69,14 +69,17 @@ def read_columns(path: Path, options: Options) -> Columns:
     return replace(columns, facts={"Format": name, **columns.facts})
 
 
-def _require_modest(raw: bytes) -> None:
+def require_modest(archive: zipfile.ZipFile, packed: int) -> None:
+    """Refuse an archive of ``packed`` bytes whose content would fill the memory or the disk."""
+    size = sum(member.file_size for member in archive.infolist())
+    if size > _MAX_INFLATION * packed + 10**8:
+        raise DataError(f"This file of {packed:,} bytes unpacks to {size:,}, which no log does.")
+
+
+def _require_readable(raw: bytes) -> None:
     """Refuse an archive whose content would fill the memory, before a library tries."""
     with zipfile.ZipFile(io.BytesIO(raw)) as archive:
-        size = sum(member.file_size for member in archive.infolist())
-        if size > _MAX_INFLATION * len(raw) + 10**8:
-            raise DataError(
-                f"This file of {len(raw):,} bytes unpacks to {size:,}, which no log does."
-            )
+        require_modest(archive, len(raw))
         for name in archive.namelist():
             if re.fullmatch(r"xl/worksheets/[^/]*\.xml", name):
                 # A sheet is read as a full rectangle, however few of its cells are filled.

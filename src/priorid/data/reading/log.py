@@ -22,6 +22,7 @@ from priorid.data.reading.time_column import find_time
 from priorid.errors import DataError
 
 File: TypeAlias = str | os.PathLike[str]
+UNTIMED = "The times were ignored here, but a fit would stop:"
 
 
 def read(
@@ -184,7 +185,7 @@ def _survey(columns: Columns, chosen: Chosen, options: Options) -> Log:
             log = assemble(columns, chosen, untimed)
         except DataError:
             raise error from None
-        notes.append(f"The times were ignored here, but a fit would stop: {error}")
+        notes.append(f"{UNTIMED} {error}")
     facts = {**log.facts, "Columns": listing(columns.all)}
     return replace(log, data=log.data.noted([*log.data.notes, *notes]), facts=facts)
 

@@ -1,7 +1,8 @@
 """What a user can say about a file that the file does not say itself."""
 
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -31,6 +32,7 @@ class Options:
     encoding: str | None = None
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "missing", tuple(listed(self.missing)))
         for name, step in ("dt", self.dt), ("resample", self.resample):
             if step is not None:
                 nonnegative(name, step, zero=False)
@@ -38,6 +40,11 @@ class Options:
             raise SettingError(f"date_order is {self.date_order!r}; expected dmy, mdy or ymd.")
         if self.decimal not in (None, ".", ","):
             raise SettingError(f"decimal is {self.decimal!r}; expected '.' or ','.")
+
+    @classmethod
+    def named_in(cls, message: str) -> list[str]:
+        """The options that an error or a note of the reader offers as its remedy."""
+        return [each.name for each in fields(cls) if re.search(rf"\b{each.name}=", message)]
 
     @property
     def ignores_time(self) -> bool:

@@ -5,10 +5,10 @@ from matplotlib.artist import Artist
 
 from priorid.control.tuning import Tuning
 from priorid.errors import SettingError
+from priorid.report.curves import loop_samples
 from priorid.report.plot.canvas import Panels, Target, legend, panels, plain, time_label
 
 _COLOURS = {"tuned": "C0", "current": "C1"}
-_STRETCH = 3  # A slower loop in use may lengthen the plot by this much.
 
 
 def tuning(result: Tuning, ax: Target = None) -> Panels:
@@ -22,10 +22,7 @@ def tuning(result: Tuning, ax: Target = None) -> Panels:
     grid = panels(ax, 2 * len(result.loops), 2)
     for loop, pair in zip(result.loops, np.split(grid, len(result.loops)), strict=True):
         dt, shown = loop.points[0].channels.dt, [n for n in _COLOURS if n in loop.candidates]
-        samples = min(
-            max(loop.candidates[name].samples for name in shown),
-            _STRETCH * loop.candidates["tuned"].samples,
-        )
+        samples = loop_samples(loop)
         times, lines = np.arange(samples) * (dt or 1.0), dict[str, Artist]()
         for column, load in zip(pair.T, (False, True), strict=True):
             for name in shown:

@@ -1,0 +1,1 @@
+"""The five steps. Each has a ``draw(page)``."""
