@@ -59,7 +59,7 @@ def test_the_step_matches_its_formula_and_finite_differences(activation, correct
     rng = np.random.default_rng(0)
     data = pid.Data(5 + 3 * rng.normal(size=(200, 3)), 7 * rng.normal(size=(200, 2)))
     structure = pid.NonlinearStateSpace(3, (0, 3, 2), units=4, activation=activation)
-    model = structure.start(data, Channels.of(data), 1 if corrected else "simulation")
+    model = structure.search_start(data, Channels.of(data), 1 if corrected else "simulation", None)
     model = model.with_theta(rng.normal(size=model.theta.size))
     size, known = model.state_size, model.state_size + 3 + 2 * corrected
     point = np.concatenate([rng.normal(size=known), model.theta])
@@ -96,7 +96,9 @@ def test_the_step_matches_its_formula_and_finite_differences(activation, correct
 @pytest.mark.parametrize("horizon", [1, 25, "simulation"])
 def test_the_gradient_of_the_loss_matches_finite_differences(horizon):
     data = pid.Data.concat([saturating(60, 0), saturating(45, 1)])
-    model = pid.NonlinearStateSpace(2, 2, units=3).start(data, Channels.of(data), horizon)
+    model = pid.NonlinearStateSpace(2, 2, units=3).search_start(
+        data, Channels.of(data), horizon, None
+    )
     model = model.with_theta(model.theta + 0.02 * np.cos(np.arange(model.theta.size)))
     loss = model.loss(data, horizon)
     states = loss.initial_states(model)
