@@ -38,11 +38,8 @@ def write_reference(app):
     for name in priorid.__all__:
         value = getattr(priorid, name)
         if inspect.ismodule(value):
-            members = getattr(value, "__all__", None) or [
-                member for member, _ in inspect.getmembers(value, has_sections)
-            ]
             body = [f".. automodule:: {value.__name__}\n   :no-members:\n   :no-index:"]
-            body += [f".. autofunction:: priorid::{name}.{member}" for member in members]
+            body += [f".. autofunction:: priorid::{name}.{member}" for member in value.__all__]
         else:
             body = [f".. auto{'class' if inspect.isclass(value) else 'function'}:: priorid.{name}"]
         (folder / f"{name}.rst").write_text("\n\n".join([f"{name}\n{'=' * len(name)}", *body]))

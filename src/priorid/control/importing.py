@@ -29,23 +29,34 @@ def from_control(
     u_scale: PerChannel = 1.0,
     y_scale: PerChannel = None,
 ) -> Model:
-    """A state-space model of a linear system of python-control or ``scipy.signal``.
+    """Make a model of a known linear system of python-control or ``scipy.signal``.
 
     Parameters
     ----------
-    system
-        A transfer function or a state-space system. Its signals' names become the model's.
-    dt
+    system : transfer function or state-space system
+        Its signals' names become the model's.
+    dt : float, optional
         The sample time, at which a continuous system is sampled with a zero-order hold. A discrete
         system has its own.
-    delay
+    delay : float, list or dict, default 0
         The dead time of each input, in the unit of ``dt``. For a continuous system it need not be a
         whole number of samples.
-    u_scale, y_scale
+    u_scale, y_scale : float, list or dict, optional
         The size of a typical change in each input and output. They stand in for the standard
-        deviations of training data, by which ``MPC`` scales its weights. ``y_scale`` is by default
-        the largest response to steps of ``u_scale``. If that grows without end, it is taken after
-        20 samples, or after the time constant of an unstable pole if that is shorter.
+        deviations of training data, by which :class:`MPC` scales its weights. By default 1, and the
+        largest response to steps of ``u_scale``. If that grows without end, it is taken after 20
+        samples, or after the time constant of an unstable pole if that is shorter.
+
+    Returns
+    -------
+    Model
+        A state-space model, which can be saved, exported, tuned for and controlled.
+
+    Examples
+    --------
+    >>> from scipy.signal import lti
+    >>> pid.from_control(lti([2], [30, 1]), dt=1, delay=5).steady_state(1.0)[0].round(3)
+    array([2.])
     """
     matrices, inputs, outputs, own_dt = _read(system)
     if dt is not None:

@@ -38,7 +38,7 @@ _PATIENCE = 3  # Default horizons, over which a lasting error is judged.
 
 
 class MPC:
-    """A predictive controller. Call :meth:`reset` once, and then :meth:`step` every sample.
+    """A model predictive controller. Call :meth:`reset` once, and then :meth:`step` every sample.
 
     Over the next ``horizon`` samples it minimises the sum of::
 
@@ -54,31 +54,59 @@ class MPC:
 
     Parameters
     ----------
-    horizon, control_horizon
-        How many samples it looks ahead, and in how many of the first it plans to move. By
-        default the horizon covers the model's dead time and its rise time.
-    u_min, u_max, du_min, du_max
-        Hard bounds on the inputs, and on their change in one sample. ``du_min`` is ``-du_max``
-        unless it is given.
-    y_min, y_max
+    model : Model
+        A model of any kind.
+    horizon : int, optional
+        How many samples it looks ahead. By default the model's dead time and its rise time.
+    control_horizon : int, optional
+        In how many of the first samples it plans to move. By default all.
+    u_min, u_max : float, list or dict, optional
+        Hard bounds on the inputs.
+    du_min, du_max : float, list or dict, optional
+        Hard bounds on their change in one sample. ``du_min`` is by default ``-du_max``.
+    y_min, y_max : float, list or dict, optional
         Soft bounds on the outputs.
-    input_price, input_target, input_weight
-        What a unit of each input costs, or the value that it should return to, and how much that
-        matters: by default 0.01. Prices share one std u, so that their ratios hold.
-    on_off
+    output_weight : float, list or dict, default 1
+        An output with weight 0 needs no set point.
+    move_weight : float, list or dict, default 0.1
+        Raise it for a calmer input.
+    violation_weight : float, default 1000
+        The weight of the soft bounds.
+    error_bound_weight : float, list or dict, default 0
+        For DWO models: makes plans keep to where the data is.
+    input_price : float, list or dict, optional
+        What a unit of each input costs. Prices share one std u, so that their ratios hold.
+    input_target, input_weight : float, list or dict, optional
+        The value that an input should return to, and how much that matters: by default 0.01.
+    on_off : str or list of str, optional
         The inputs that are either at ``u_min`` or at ``u_max``.
-    disturbances
-        The model's inputs that are measured, and not ours to move.
-    observer_speed
+    disturbances : str or list of str, optional
+        The model's inputs that are measured, and not moved.
+    observer_speed : float, default 1
         Above 1, loads are rejected sooner. Below 1, noise and model errors matter less.
-    error_bound_weight, learn, learn_window
-        For DWO models: keep to where the data is, and learn from the loop's own samples. The
-        model keeps its last ``learn_window`` rows: by default 10,000 more than it has now.
-    feedthrough
-        Whether the plant's y(t) depends on u(t), so that the latest measurement is y(t-1).
-        By default, whether the model's does by more than a trace.
-    max_iterations
+    learn : bool, default False
+        For DWO models: add the loop's own samples to the model.
+    learn_window : int, optional
+        The rows that it then keeps. By default 10,000 more than it has now.
+    feedthrough : bool, optional
+        Whether the plant's y(t) depends on u(t), so that the latest measurement is y(t-1). By
+        default, whether the model has a direct effect of over 5% of its peak impulse response.
+    max_iterations : int, default 10
         The most trial plans in a step, which bounds its work.
+
+    References
+    ----------
+    J. B. Rawlings, D. Q. Mayne and M. M. Diehl, Model Predictive Control: Theory, Computation, and
+    Design, 2nd ed., 2017.
+
+    Examples
+    --------
+    >>> from scipy.signal import lfilter
+    >>> u = np.random.default_rng(0).normal(size=200)
+    >>> model = pid.ARX(1, 1).fit(pid.Data(u, lfilter([0, 0.4], [1, -0.8], u)))
+    >>> mpc = pid.MPC(model, u_min=-1, u_max=1)
+    >>> mpc.run(model, setpoint=1.5, samples=40).y[-1].round(2)
+    array([1.5])
     """
 
     horizon: int
@@ -231,10 +259,27 @@ class MPC:
         self._signals.last_disturbance = last_disturbance
 
     def reset(self, recent: Data | None = None, *, u: Levels | None = None) -> None:
-        """Start afresh from ``recent``, the samples before the next step.
+        """Start afresh, as when taking over a plant.
 
-        Without them the plant is taken to rest at the first measurement, under the input ``u``.
-        Without that too, under the input at which the model would rest there.
+        With no argument, the plant is taken to rest at the first measurement, under the input at
+        which the model would rest there.
+
+        Parameters
+        ----------
+        recent : Data, optional
+            The samples just before the next step. They give the smoothest takeover.
+        u : float, array_like or dict, optional
+            Without them, the input under which the plant rests.
+
+        Examples
+        --------
+        >>> from scipy.signal import lfilter
+        >>> u = np.random.default_rng(0).normal(size=200)
+        >>> model = pid.ARX(1, 1).fit(pid.Data(u, lfilter([0, 0.4], [1, -0.8], u)))
+        >>> mpc = pid.MPC(model, du_max=0.1)
+        >>> mpc.reset(u=1.0)
+        >>> mpc.step(y=2.0, setpoint=4.0).round(3)
+        array([1.1])
         """
         if recent is not None and u is not None:
             raise SettingError("Give reset either recent data or the present input u, not both.")
@@ -267,17 +312,39 @@ class MPC:
         y_min: Levels | None = None,
         y_max: Levels | None = None,
     ) -> Vector:
-        """Take the measured y(t), and return u(t): one value for each of ``inputs``.
-
-        With feed-through, ``y`` is the latest measurement, made under the previous input.
-        ``setpoint`` may be rows, one for each of the measurements to come, and ``disturbance``
-        rows from t on. The last row holds from there on. ``applied`` is the u(t-1) that the plant
-        really got, if that may differ from the last answer, as it does in manual mode. Bounds
-        given here take the place of the controller's own, for this step. They may be rows too: of
-        the inputs from t on, and of the measurements to come.
+        """Take the measured y(t), and return the input u(t) to apply.
 
         If a measurement is NaN or the solve fails, the input is still within its bounds.
-        :attr:`status` says what happened, and a ``ControlWarning`` says when it begins.
+        :attr:`status` says what happened, and a :class:`ControlWarning` says when it begins.
+
+        Parameters
+        ----------
+        y : float, array_like or dict
+            The measured outputs. With feed-through, the latest, made under the previous input.
+        setpoint : float, array_like or dict, optional
+            One for each output, or rows: one for each measurement to come. The last row holds.
+        disturbance : float, array_like or dict, optional
+            The measured disturbances, or rows of them from t on.
+        applied : float, array_like or dict, optional
+            The u(t-1) that the plant really got, if that may differ from the last answer, as it
+            does in manual mode.
+        u_min, u_max, y_min, y_max : float, array_like or dict, optional
+            Bounds for this step, in place of the controller's own. They may be rows too: of the
+            inputs from t on, and of the measurements to come.
+
+        Returns
+        -------
+        ndarray
+            One value for each of ``mpc.inputs``.
+
+        Examples
+        --------
+        >>> from scipy.signal import lfilter
+        >>> u = np.random.default_rng(0).normal(size=200)
+        >>> model = pid.ARX(1, 1).fit(pid.Data(u, lfilter([0, 0.4], [1, -0.8], u)))
+        >>> mpc = pid.MPC(model, u_max=1)
+        >>> mpc.step(y=0.0, setpoint=5.0), mpc.status.ok
+        (array([1.]), True)
         """
         limits = None
         if not (u_min is None and u_max is None and y_min is None and y_max is None):
@@ -320,13 +387,41 @@ class MPC:
         y_min: Levels | None = None,
         y_max: Levels | None = None,
     ) -> ClosedLoop:
-        """Close the loop round ``plant``, for ``samples``: by default the rows of ``setpoint``.
+        """Close the loop on a plant, going on from the controller's present state.
 
-        ``plant`` is a model, a stepper, or a function that applies all the model's inputs for one
-        sample and returns the measurement that follows. ``y`` is the first measurement, which a
-        function needs. A model starts there, or else at rest under the present input. Bounds may
-        be rows over the run. With ``preview``, the controller is told the set points, disturbances
-        and bounds that are to come. It goes on from its present state.
+        Parameters
+        ----------
+        plant : Model, Stepper or callable
+            A function applies all the model's inputs for one sample, and returns the measurement
+            that follows.
+        setpoint : float, array_like or dict, optional
+            One for each output, or a row for each sample.
+        y : float, array_like or dict, optional
+            The first measurement, which a function needs. A model starts there, or else at rest
+            under the present input.
+        disturbance : float, array_like or dict, optional
+            The measured disturbances, or a row of them for each sample.
+        preview : bool, default False
+            Tell the controller the set points, disturbances and bounds that are to come.
+        samples : int, optional
+            The length of the run. By default the rows of ``setpoint``.
+        u_min, u_max, y_min, y_max : float, array_like or dict, optional
+            Bounds in place of the controller's own. They may be rows over the run.
+
+        Returns
+        -------
+        ClosedLoop
+            ``u``, ``y`` and ``setpoint`` with a row for each sample, ``cost``, ``statuses``,
+            ``seconds`` and ``plot()``.
+
+        Examples
+        --------
+        >>> from scipy.signal import lfilter
+        >>> u = np.random.default_rng(0).normal(size=200)
+        >>> model = pid.ARX(1, 1).fit(pid.Data(u, lfilter([0, 0.4], [1, -0.8], u)))
+        >>> loop = pid.MPC(model).run(model, np.repeat([1.0, 2.0], 30))
+        >>> loop.y[[29, 59], 0].round(2)
+        array([1., 2.])
         """
         given = {"u_min": u_min, "u_max": u_max, "y_min": y_min, "y_max": y_max}
         bounds = self._signals.bound_rows(given)
@@ -360,7 +455,23 @@ class MPC:
         return Plan(plan[np.minimum(np.arange(self.horizon), len(plan) - 1)], expected.copy())
 
     def learned_model(self) -> "Corrected":
-        """The model with all that ``learn=True`` has added to it, to keep or to save."""
+        """Take the model with all that ``learn=True`` has added to it.
+
+        Returns
+        -------
+        Model
+            A DWO model, to keep or to save.
+
+        Examples
+        --------
+        >>> from scipy.signal import lfilter
+        >>> u, e = np.random.default_rng(0).normal(size=(2, 200))
+        >>> data = pid.Data(u, lfilter([0, 0.4], [1, -0.8], u) + 0.02 * e)
+        >>> model = pid.DWO(1, 1, 1, Q=0.01, sigma=0.02, anchor=None).fit(data)
+        >>> mpc = pid.MPC(model, u_min=-1, u_max=1, learn=True)
+        >>> loop = mpc.run(model, setpoint=1.0, samples=10)
+        >>> mpc.learned_model().save("learned.priorid")
+        """
         if self._learning is None:
             raise SettingError("This controller does not learn. Make it with learn=True.")
         return self._learning.learner.snapshot()

@@ -40,23 +40,34 @@ class Experiment(NamedTuple):
 
 
 class Data:
-    """Inputs and outputs of a plant, from one or several experiments. Immutable.
+    """Inputs and outputs of a plant, from one or several experiments.
+
+    It never changes: every method returns a new one. ``len(data)`` counts the samples, and
+    ``data[a:b]`` takes a range of rows.
 
     Parameters
     ----------
-    u, y
-        Arrays, Series, DataFrames or dicts of columns, of shape (N,) or (N, channels), or lists
-        of them for several experiments. NaN marks a missing value. Leave ``u`` out for a time
-        series, and ``y`` for inputs that are only planned.
-    dt
+    u, y : array_like, DataFrame or dict, (N,) or (N, channels)
+        The inputs and outputs, or lists of them for several experiments. NaN marks a missing value.
+        Leave ``u`` out for a time series, and ``y`` for inputs that are only planned.
+    dt : float, optional
         The sample time, if it is known.
-    inputs, outputs
+    inputs, outputs : str or list of str, optional
         Channel names. By default those of the columns, or ``u``, ``y``, ``u1``, ``u2``, ...
-    r, setpoints
-        The set points of a controller that was in the loop, and their names. They stay with the
-        data, but are never channels of a model.
-    units
-        The unit of each channel that has one, by its name. Units are labels: nothing is converted.
+    r : array_like, DataFrame or dict, optional
+        The set points of a controller that was in the loop. They are never channels of a model.
+    setpoints : str or list of str, optional
+        Their names.
+    units : dict of str to str, optional
+        The unit of each channel that has one. Units are labels: nothing is converted.
+
+    Examples
+    --------
+    >>> data = pid.Data({"valve": [40, 45, 45]}, {"level": [1.0, 1.0, 1.2]}, dt=2)
+    >>> data
+    Data(3 samples, inputs=['valve'], outputs=['level'], dt=2)
+    >>> data.y.shape
+    (3, 1)
     """
 
     __slots__ = ("_dt", "_inputs", "_notes", "_outputs", "_setpoints", "_signals", "_units")
@@ -108,7 +119,31 @@ class Data:
         setpoints: Names = None,
         units: Mapping[str, str] | None = None,
     ) -> "Data":
-        """The named columns of a DataFrame or dict, or of a list of these: one an experiment."""
+        """Take the named columns of a table.
+
+        Parameters
+        ----------
+        frame : DataFrame or dict, or a list of these
+            One table for each experiment.
+        inputs, outputs : str or list of str
+            The columns' names.
+        dt : float, optional
+            The sample time.
+        setpoints : str or list of str, optional
+            The columns that hold set points.
+        units : dict of str to str, optional
+            The unit of each channel that has one.
+
+        Returns
+        -------
+        Data
+            The channels, in the order given.
+
+        Examples
+        --------
+        >>> pid.Data.from_frame({"valve": [40, 45], "level": [1.0, 1.2]}, "valve", "level")
+        Data(2 samples, inputs=['valve'], outputs=['level'])
+        """
         frames = list(frame) if isinstance(frame, list | tuple) else [frame]
 
         def pick(names: Names) -> list[Any] | None:
@@ -121,9 +156,22 @@ class Data:
 
     @classmethod
     def concat(cls, parts: Iterable["Data"]) -> "Data":
-        """All the experiments of ``parts`` in one data set.
+        """Join data sets, each experiment staying one of its own.
 
-        Channels are matched by name. A set point is kept if every part has it.
+        Parameters
+        ----------
+        parts : iterable of Data
+            Channels are matched by name. A set point is kept if every part has it.
+
+        Returns
+        -------
+        Data
+            All the experiments.
+
+        Examples
+        --------
+        >>> pid.Data.concat([pid.Data([1, 2], [3, 4]), pid.Data([5, 6], [7, 8])])
+        Data(4 samples in 2 experiments, inputs=['u'], outputs=['y'])
         """
         parts = [parts] if isinstance(parts, Data) else [*map(require_data, parts)]
         if not parts:
@@ -210,7 +258,25 @@ class Data:
         return self._with([part])
 
     def split(self, fraction: float = 0.7) -> tuple["Data", "Data"]:
-        """The first ``fraction`` of each experiment, and the rest. An int counts rows."""
+        """Split each experiment in two, as for training and testing.
+
+        Parameters
+        ----------
+        fraction : float or int, default 0.7
+            The share of rows in the first part. An int counts rows.
+
+        Returns
+        -------
+        first : Data
+            The start of each experiment.
+        rest : Data
+            What follows it.
+
+        Examples
+        --------
+        >>> [len(part) for part in pid.Data(y=np.arange(10)).split(0.7)]
+        [7, 3]
+        """
         if not isinstance(fraction, Integral):
             probability("The fraction to split at", fraction)
         heads, tails = [], []
@@ -224,9 +290,24 @@ class Data:
         return self._with(heads), self._with(tails)
 
     def split_at_gaps(self, min_rows: int = 1, *, outputs: bool = True) -> "Data":
-        """Each stretch of at least ``min_rows`` rows with no NaN, as an experiment.
+        """Make an experiment of each stretch that has no missing value.
 
-        With ``outputs=False`` only missing inputs end a stretch. A missing set point never does.
+        Parameters
+        ----------
+        min_rows : int, default 1
+            Shorter stretches are left out.
+        outputs : bool, default True
+            Whether a missing output ends a stretch, as a missing input does.
+
+        Returns
+        -------
+        Data
+            The stretches.
+
+        Examples
+        --------
+        >>> pid.Data(y=[1, 2, np.nan, 4, 5]).split_at_gaps()
+        Data(4 samples in 2 experiments, inputs=[], outputs=['y'])
         """
         stretches = []
         for each in self._signals:
@@ -239,7 +320,23 @@ class Data:
         return self._with(stretches)
 
     def cut(self, start: int | None = None, stop: int | None = None) -> "Data":
-        """Samples ``start:stop`` of each experiment, counted as in a slice."""
+        """Keep a range of samples of each experiment.
+
+        Parameters
+        ----------
+        start, stop : int, optional
+            Counted as in a slice.
+
+        Returns
+        -------
+        Data
+            Samples ``start:stop``.
+
+        Examples
+        --------
+        >>> pid.Data(y=[1, 2, 3, 4]).cut(1, -1).y.ravel()
+        array([2., 3.])
+        """
         if not all(end is None or isinstance(end, Integral) for end in (start, stop)):
             raise SettingError(f"Cannot cut to {start!r}:{stop!r}; expected counts of samples.")
         parts = [each.rows(slice(start, stop)) for each in self._signals if len(each.u[start:stop])]
@@ -248,24 +345,90 @@ class Data:
         return self._with(parts)
 
     def resample(self, dt: float) -> "Data":
-        """This data at sample time ``dt``, low-pass filtered if that is the slower rate."""
+        """Change the sample time, with a low-pass filter if the new rate is slower.
+
+        Signals are interpolated linearly, but an input that moves in steps is held.
+
+        Parameters
+        ----------
+        dt : float
+            The new sample time, in the unit of the present one.
+
+        Returns
+        -------
+        Data
+            The resampled signals.
+
+        Examples
+        --------
+        >>> pid.Data(y=[0, 2, 4], dt=2).resample(1).y.ravel()
+        array([0., 1., 2., 3., 4.])
+        """
         if self._dt is None:
             raise DataError("Resampling needs the present sample time. Give dt, or decimate.")
         return self._at_step(nonnegative("The sample time", dt, zero=False) / self._dt, float(dt))
 
     def decimate(self, factor: int) -> "Data":
-        """Every ``factor``-th sample, after a low-pass filter against aliasing."""
+        """Lower the sample rate by a whole factor, after a low-pass filter against aliasing.
+
+        Parameters
+        ----------
+        factor : int
+            One sample in this many is kept.
+
+        Returns
+        -------
+        Data
+            The slower signals.
+
+        Examples
+        --------
+        >>> pid.Data(y=np.arange(100), dt=1).decimate(5)
+        Data(20 samples, inputs=[], outputs=['y'], dt=5)
+        """
         if whole_number("The factor to decimate by", factor, 1) == 1:
             return self
         return self._at_step(factor, self._dt and self._dt * factor)
 
     def detrend(self, degree: int = 1) -> "Data":
-        """Each experiment less its mean (degree 0), straight line (1) or polynomial in time."""
+        """Remove a polynomial in time from every signal of each experiment.
+
+        Parameters
+        ----------
+        degree : int, default 1
+            0 removes the mean, and 1 a straight line.
+
+        Returns
+        -------
+        Data
+            What is left.
+
+        Examples
+        --------
+        >>> pid.Data(y=[1, 2, 6]).detrend(0).y.ravel()
+        array([-2., -1.,  3.])
+        """
         at_most("The degree of the trend", degree, 10)
         return self._mapped(lambda values: preparing.detrended(values, degree))
 
     def interpolate(self, longest: int = preparing.LONG_GAP) -> "Data":
-        """This data with straight lines through holes of at most ``longest`` missing samples."""
+        """Draw straight lines through short runs of missing values.
+
+        Parameters
+        ----------
+        longest : int, default 10
+            The most missing samples in a row that are filled.
+
+        Returns
+        -------
+        Data
+            The filled signals.
+
+        Examples
+        --------
+        >>> pid.Data(y=[1, np.nan, 3]).interpolate().y.ravel()
+        array([1., 2., 3.])
+        """
         whole_number("The longest hole to fill", longest)
         return self._mapped(lambda values: preparing.interpolated(values, longest))
 
@@ -276,7 +439,23 @@ class Data:
         return data
 
     def with_outputs(self, y: ArrayLike) -> "Data":
-        """This data with other values of its outputs, in the rows that :meth:`stacked` gives."""
+        """Replace the values of the outputs.
+
+        Parameters
+        ----------
+        y : array_like, (N, outputs)
+            In the rows that :meth:`stacked` gives.
+
+        Returns
+        -------
+        Data
+            The same inputs, names and sample time, with these outputs.
+
+        Examples
+        --------
+        >>> pid.Data(y=[1, 2]).with_outputs([1, np.nan]).y.ravel()
+        array([ 1., nan])
+        """
         values, shape = as_matrix(y, "y"), (len(self), len(self._outputs))
         if values.shape != shape:
             raise DataError(f"y has shape {values.shape}; expected {shape}.")
@@ -307,7 +486,21 @@ class Data:
         return data
 
     def stacked(self) -> tuple[Matrix, Matrix]:
-        """The rows of all experiments, one after another: u and y."""
+        """Put the rows of all experiments one after another.
+
+        Returns
+        -------
+        u : ndarray, (N, inputs)
+            The inputs.
+        y : ndarray, (N, outputs)
+            The outputs.
+
+        Examples
+        --------
+        >>> data = pid.Data.concat([pid.Data([1, 2], [3, 4]), pid.Data([5, 6], [7, 8])])
+        >>> data.stacked()[1].ravel()
+        array([3., 4., 7., 8.])
+        """
         if len(self._signals) == 1:
             return self.u, self.y
         us, ys, _ = zip(*self._signals, strict=True)

@@ -20,6 +20,23 @@ def diagnose(data: Data) -> Summary:
 
     Delays, feedback and excitation come from linear regressions, so they are a guide for a
     nonlinear plant and no proof.
+
+    Parameters
+    ----------
+    data : Data
+        The log to check.
+
+    Returns
+    -------
+    Summary
+        It prints as text, and ``as_json()`` gives the same as a dict.
+
+    Examples
+    --------
+    >>> u, e = np.random.default_rng(0).normal(size=(2, 300))
+    >>> report = pid.diagnose(pid.Data(u, np.roll(u, 3) + 0.1 * e))
+    >>> report.as_json()["tables"]["Likely delays"][0]["nk"]
+    3
     """
     u, y = require_data(data).stacked()
     columns = dict(zip(data.inputs + data.outputs, [*u.T, *y.T], strict=True))

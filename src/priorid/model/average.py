@@ -35,13 +35,22 @@ from priorid.symbolic import Expression, is_finite, joined, picked
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Average(Model, kind="model.average"):
-    """y = sum_k weights[k] y_k. Make one with :meth:`of`.
+    """The weighted average of fitted models. Make one with :meth:`of`.
 
-    ``weights`` is (members, outputs). A member that is further than ``tolerance`` from the
-    weighted median counts as being at that distance, and one that has failed counts as the
-    median. So one member that runs away cannot take the average with it.
+    Each member runs on its own state, and y = sum_k weights[k] y_k. ``members`` holds the models,
+    and ``weights`` is (members, outputs).
 
+    Notes
+    -----
     The state holds, member after member, its state and then its last outputs.
+
+    Examples
+    --------
+    >>> from priorid.systems import REACTOR
+    >>> data = REACTOR.experiment(300)
+    >>> model = pid.ARX(2, 2).fit(data)
+    >>> pid.Average.of([model, pid.FIR(nb=20).fit(data)]).weights.ravel()
+    array([0.5, 0.5])
     """
 
     members: tuple[Model, ...]
@@ -72,9 +81,31 @@ class Average(Model, kind="model.average"):
     def of(
         models: Sequence[Model], weights: ArrayLike | None = None, tolerance: ArrayLike = np.inf
     ) -> "Average":
-        """The average of fitted ``models``: even, or with a weight for each, or for each output.
+        """Average fitted models that have the same channels.
 
-        ``tolerance`` is in the units of the outputs. By default the average is a plain one.
+        Parameters
+        ----------
+        models : list of Model
+            The members, of any kinds.
+        weights : array_like, (members,) or (members, outputs), optional
+            They are scaled to sum to one. By default they are equal.
+        tolerance : float or array_like, optional
+            In the units of the outputs. A member that is further than this from the weighted median
+            counts as being at that distance, and one that has failed counts as the median. So one
+            that runs away cannot take the average with it. By default there is no such limit.
+
+        Returns
+        -------
+        Average
+            A model like any other.
+
+        Examples
+        --------
+        >>> from priorid.systems import REACTOR
+        >>> data = REACTOR.experiment(300)
+        >>> model = pid.ARX(2, 2).fit(data)
+        >>> pid.Average.of([model, pid.FIR(nb=20).fit(data)], [3, 1]).weights.ravel()
+        array([0.75, 0.25])
         """
         _require_models(models)
         channels = next((model for model in models if model.dt), models[0]).channels

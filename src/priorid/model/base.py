@@ -38,12 +38,24 @@ NO_DRAWS = (
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model(Storable, ABC):
-    """A fitted, immutable dynamic model.
+    """A fitted dynamic model, as ``fit``, :func:`identify` and :func:`load` return it.
 
-    A model is a state machine. A subclass supplies ``history``, ``state_size``,
-    :meth:`initial_state` and :meth:`dynamics`; all else is written once, on those.
-    ``calibration`` holds its errors on held-out data, from which runs get their intervals.
-    ``findings`` say in plain words what the fit found in its data, such as feedback or outliers.
+    A model never changes, so threads may share it. ``print(model)`` shows its gains, times and
+    parameters. Its ``findings`` say in plain words what the fit found in the data, such as feedback
+    or outliers.
+
+    Notes
+    -----
+    A model is a state machine. A subclass supplies ``history``, ``state_size``, ``initial_state``
+    and ``dynamics``; all else is written once, on those. ``calibration`` holds its errors on
+    held-out data, from which runs get their intervals.
+
+    Examples
+    --------
+    >>> from priorid.systems import REACTOR
+    >>> model = pid.ARX(2, 2).fit(REACTOR.experiment(300))
+    >>> model.inputs, model.outputs, model.dt
+    (('coolant',), ('concentration',), 0.1)
     """
 
     channels: Channels
@@ -62,7 +74,26 @@ class Model(Storable, ABC):
 
     @abstractmethod
     def initial_state(self, history: Data) -> Vector:
-        """The state after the last row of ``history``: one experiment in the model's channels."""
+        """Estimate the state that follows some measured samples.
+
+        Parameters
+        ----------
+        history : Data
+            One experiment, with the model's channels in the model's order.
+
+        Returns
+        -------
+        ndarray, (state_size,)
+            The state after the last row, as :meth:`step` and :func:`to_casadi` take it.
+
+        Examples
+        --------
+        >>> from priorid.systems import REACTOR
+        >>> data = REACTOR.experiment(300)
+        >>> model = pid.ARX(2, 2).fit(data)
+        >>> model.initial_state(data[:50]).shape == (model.state_size,)
+        True
+        """
 
     @abstractmethod
     def dynamics(self) -> Dynamics:
@@ -119,10 +150,20 @@ class Model(Storable, ABC):
         return self.channels.dt
 
     def innovation_form(self) -> "Model":
-        """The model that predictions, forecasts, steppers and controllers run.
+        """Join the plant and its disturbance model.
 
-        If there is a disturbance model, its states follow the plant's, and measurements correct
-        both. Otherwise it is this model itself.
+        Returns
+        -------
+        Model
+            The model that predictions, forecasts, steppers and controllers run. The disturbance's
+            states follow the plant's. With no disturbance model, it is this model itself.
+
+        Examples
+        --------
+        >>> from priorid.systems import REACTOR
+        >>> model = pid.ARX(2, 2).fit(REACTOR.experiment(300))
+        >>> model.innovation_form() is model
+        True
         """
         return self
 
@@ -149,10 +190,37 @@ class Model(Storable, ABC):
         return [(np.ones(len(self.outputs)), self)]
 
     def draws(self, n: int = 200, seed: int = 0) -> list["Model"]:
-        """``n`` models that the training data cannot tell from this one.
+        """Draw models that the training data cannot tell from this one.
 
-        Any quantity's spread over them is its uncertainty. They honour the constraints of the
-        fit, and are far apart in whatever the data does not identify.
+        Any quantity's spread over them is its uncertainty. They honour the constraints of the fit,
+        and are far apart in whatever the data does not identify.
+
+        Parameters
+        ----------
+        n : int, default 200
+            The number of models.
+        seed : int, default 0
+            Fixes the random numbers.
+
+        Returns
+        -------
+        list of Model
+            Each runs like any other model.
+
+        Raises
+        ------
+        SettingError
+            If the model has no record of its uncertainty.
+
+        Examples
+        --------
+        >>> from scipy.signal import lfilter
+        >>> u, e = np.random.default_rng(0).normal(size=(2, 200))
+        >>> data = pid.Data(u, lfilter([0, 0.4], [1, -0.8], u) + 0.02 * e)
+        >>> model = pid.OutputError(1, 1).fit(data)
+        >>> gains = [draw.linearize().gain for draw in model.draws(100)]
+        >>> np.mean(gains).round(1).item(), np.std(gains).round(2).item()
+        (2.0, 0.01)
         """
         raise SettingError(NO_DRAWS)
 
@@ -168,11 +236,41 @@ class Model(Storable, ABC):
         u: Any = None,
         start: str | Data | None = None,
     ) -> Run:
-        """Run free, equation (69): the model is fed its own outputs.
+        """Make a free run, in which the model is fed its own outputs.
 
-        ``simulate(data, init)`` reads measured outputs in the first ``init`` rows only.
-        ``simulate(u=planned, start="steady")`` needs none: it starts at rest under the first
-        input. ``start`` may also be the ``Data`` that came just before ``u``.
+        Parameters
+        ----------
+        data : Data, optional
+            Inputs and measured outputs. Give either this or ``u``.
+        init : int, optional
+            The number of first rows whose measured outputs start the run, and are not scored. By
+            default ``default_init``.
+        u : array_like or dict, (N, inputs), optional
+            Planned inputs, for a run with no measurements.
+        start : "steady" or Data, optional
+            With ``u``: at rest under its first row, which is the default, or the samples that came
+            just before.
+
+        Returns
+        -------
+        Run
+            The outputs, row for row with the inputs.
+
+        Raises
+        ------
+        DivergenceError
+            If the run goes off to infinity.
+
+        Examples
+        --------
+        >>> from scipy.signal import lfilter
+        >>> u = np.random.default_rng(0).normal(size=200)
+        >>> data = pid.Data(u, lfilter([0, 0.4], [1, -0.8], u))
+        >>> model = pid.ARX(1, 1).fit(data)
+        >>> model.simulate(data).fit.round(1)
+        array([100.])
+        >>> model.simulate(u=[1, 2, 2, 2]).y.ravel().round(2)
+        array([2.  , 2.  , 2.4 , 2.72])
         """
         if (data is None) == (u is None):
             raise SettingError("Give simulate either data, or planned inputs u=..., but not both.")
@@ -183,26 +281,108 @@ class Model(Storable, ABC):
         return running.planned_run(self, u if data is None else data, start, self)
 
     def predict(self, data: Data, horizon: int = 1, init: int | None = None) -> Run:
-        """Predict ``horizon`` steps ahead: row t uses measured outputs up to t - horizon.
+        """Predict each row from the measurements some steps before it.
 
-        The first ``init + horizon - 1`` rows are the measured outputs, and are not scored.
+        Parameters
+        ----------
+        data : Data
+            Inputs and measured outputs.
+        horizon : int, default 1
+            Row t uses measured outputs up to t - horizon.
+        init : int, optional
+            As in :meth:`simulate`. The first ``init + horizon - 1`` rows are not scored.
+
+        Returns
+        -------
+        Run
+            The predictions, which use the disturbance model if there is one.
+
+        Examples
+        --------
+        >>> from priorid.systems import REACTOR
+        >>> data = REACTOR.experiment(300)
+        >>> model = pid.ARX(2, 2).fit(data)
+        >>> model.predict(data, horizon=1).rmse < model.predict(data, horizon=5).rmse
+        array([ True])
         """
         return running.measured_run(self, data, init, horizon)
 
     def forecast(self, history: Data, u: Any) -> Run:
-        """Run on from the end of ``history`` under future inputs ``u``, (N, inputs).
+        """Run on from the end of a log, under future inputs.
 
         Unlike :meth:`simulate`, it lets the disturbance that ``history`` shows run on too.
-        For a model with no inputs, ``u`` is the number of steps.
+
+        Parameters
+        ----------
+        history : Data
+            The samples up to now.
+        u : array_like or dict, (N, inputs), or int
+            The future inputs. For a model with no inputs, the number of steps.
+
+        Returns
+        -------
+        Run
+            The outputs of the N samples that follow ``history``.
+
+        Examples
+        --------
+        >>> from priorid.systems import REACTOR
+        >>> data = REACTOR.experiment(300)
+        >>> model = pid.ARX(2, 2).fit(data)
+        >>> model.forecast(data, np.full(20, 100.0)).y.shape
+        (20, 1)
         """
         return running.planned_run(self, u, history, self.innovation_form())
 
     def score(self, data: Data, init: int | None = None) -> Scores:
-        """The fit and RMSE of a free run on ``data``."""
+        """Score a free run.
+
+        Parameters
+        ----------
+        data : Data
+            Inputs and measured outputs, preferably not those of the fit.
+        init : int, optional
+            As in :meth:`simulate`.
+
+        Returns
+        -------
+        Scores
+            ``rmse``, ``nrmse`` (RMSE over the output's standard deviation) and ``fit``, which is
+            100 (1 - NRMSE) percent. Each has a value for each output.
+
+        Examples
+        --------
+        >>> from priorid.systems import REACTOR
+        >>> model = pid.ARX(2, 2).fit(REACTOR.experiment(300))
+        >>> model.score(REACTOR.experiment(300, seed=1)).fit.round()
+        array([75.])
+        """
         return self.simulate(data, init).scores
 
     def stepper(self, history: Data | None = None, *, u: Levels | None = None) -> Stepper:
-        """A stateful copy for real-time loops: after ``history``, or at rest under input ``u``."""
+        """Make a copy with a state, for loops in real time.
+
+        Parameters
+        ----------
+        history : Data, optional
+            The samples just before the first step.
+        u : float, array_like or dict, optional
+            Without a history, the input under which it starts at rest. By default the mean.
+
+        Returns
+        -------
+        Stepper
+            Its ``step(u)`` returns y(t) and moves on, and ``correct(y)`` takes the measured y(t).
+
+        Examples
+        --------
+        >>> from scipy.signal import lfilter
+        >>> u = np.random.default_rng(0).normal(size=200)
+        >>> model = pid.ARX(1, 1).fit(pid.Data(u, lfilter([0, 0.4], [1, -0.8], u)))
+        >>> stepper = model.stepper(u=1)
+        >>> stepper.step(2).round(2), stepper.step(2).round(2)
+        (array([2.]), array([2.4]))
+        """
         if history is not None and u is not None:
             raise SettingError("Give stepper either a history or a steady input u, but not both.")
         start = "steady" if history is None else history
@@ -211,33 +391,110 @@ class Model(Storable, ABC):
         return Stepper(self, form, *running.starting_point(form, start, first_input))
 
     def steady_state(self, u: Levels) -> tuple[Vector, Vector]:
-        """The outputs and the state at which the model rests under the constant input ``u``."""
+        """Find where the model rests under a constant input.
+
+        Parameters
+        ----------
+        u : float, array_like or dict
+            A value for each input.
+
+        Returns
+        -------
+        y : ndarray, (outputs,)
+            The steady outputs.
+        state : ndarray, (state_size,)
+            The steady state.
+
+        Examples
+        --------
+        >>> from scipy.signal import lfilter
+        >>> u = np.random.default_rng(0).normal(size=200)
+        >>> model = pid.ARX(1, 1).fit(pid.Data(u, lfilter([0, 0.4], [1, -0.8], u)))
+        >>> model.steady_state(1.5)[0].round(3)
+        array([3.])
+        """
         rest = RestFinder(self).under(as_sample("u", u, self.inputs))
         return rest.y, rest.state
 
     def linearize(
         self, u: Levels | None = None, *, y: Levels | None = None, state: ArrayLike | None = None
     ) -> Linearization:
-        """The operating point at which the model rests, and its linear model there.
+        """Find an operating point, and the linear model of deviations from it.
 
-        Give the inputs ``u``, by default their training means, or the outputs ``y`` to find the
-        inputs for. A dict names some channels only; with ``y``, the inputs that ``u`` leaves out
-        are those that move. Given a ``state``, the point is that state, at rest or not.
+        Parameters
+        ----------
+        u : float, array_like or dict, optional
+            The inputs to rest under. By default their training means. A dict may name only some.
+        y : float, array_like or dict, optional
+            The outputs to rest at. The inputs that ``u`` leaves out are found.
+        state : array_like, optional
+            Linearise at this state, at rest or not.
+
+        Returns
+        -------
+        Linearization
+            The point ``u``, ``y`` and ``state``, the matrices ``A``, ``B``, ``C`` and ``D``,
+            ``gain``, ``poles``, and the step and frequency responses.
+
+        Examples
+        --------
+        >>> from scipy.signal import lfilter
+        >>> u = np.random.default_rng(0).normal(size=200)
+        >>> model = pid.ARX(1, 1).fit(pid.Data(u, lfilter([0, 0.4], [1, -0.8], u)))
+        >>> point = model.linearize(y=3.0)
+        >>> point.u.round(3), point.gain.round(3)
+        (array([1.5]), array([[2.]]))
         """
         return operating.linearize(self, u, y, state)
 
     def static_curve(self, u: Levels | None = None, *, input: str | None = None) -> StaticCurve:
-        """The steady outputs and gains under each row of ``u``, taken in order.
+        """Follow the steady state over a range of inputs.
 
-        Without rows, ``input`` sweeps its training range. The other inputs stay at their means,
-        or at what the dict ``u`` says.
+        The curve keeps to one stable branch for as long as that lasts, and is NaN where the model
+        has no steady state.
+
+        Parameters
+        ----------
+        u : array_like or dict, optional
+            Rows of inputs, taken in order. Or a dict of the levels of the inputs that stay fixed,
+            which are by default their means.
+        input : str, optional
+            Without rows, the input that sweeps its training range.
+
+        Returns
+        -------
+        StaticCurve
+            ``u``, ``y``, ``gain`` and ``is_stable``, with a row for each point.
+
+        Examples
+        --------
+        >>> from scipy.signal import lfilter
+        >>> u = np.random.default_rng(0).normal(size=200)
+        >>> model = pid.ARX(1, 1).fit(pid.Data(u, lfilter([0, 0.4], [1, -0.8], u)))
+        >>> model.static_curve([1, 2, 3]).y.ravel().round(3)
+        array([2., 4., 6.])
         """
         return operating.static_curve(self, u, input)
 
     def step_info(self) -> StepInfo:
-        """The gain, settling time and dead time of each path, with 95% intervals over the draws.
+        """Find the gain, settling time and dead time of each path.
 
         They hold for small steps from the inputs' training means. A printed model opens with them.
+
+        Returns
+        -------
+        StepInfo
+            ``gain``, ``settling_time`` and ``dead_time`` each unpack as the value and the ends of
+            its 95% interval over the draws, all (outputs, inputs).
+
+        Examples
+        --------
+        >>> from scipy.signal import lfilter
+        >>> u, e = np.random.default_rng(0).normal(size=(2, 200))
+        >>> data = pid.Data(u, lfilter([0, 0.4], [1, -0.8], u) + 0.02 * e)
+        >>> gain, lower, upper = pid.OutputError(1, 1).fit(data).step_info().gain
+        >>> lower < 2, 2 < upper
+        (array([[ True]]), array([[ True]]))
         """
         return self._step_info
 
@@ -246,18 +503,80 @@ class Model(Storable, ABC):
         return step_info(self)
 
     def to_control(self) -> Any:
-        """This model as a python-control nonlinear system, in the user's units."""
+        """Convert the model for python-control, which the ``export`` extra installs.
+
+        Returns
+        -------
+        control.NonlinearIOSystem
+            A discrete system with the model's state and channel names, in the data's units.
+
+        Examples
+        --------
+        >>> from priorid.systems import REACTOR
+        >>> model = pid.ARX(2, 2).fit(REACTOR.experiment(300))
+        >>> model.to_control().input_labels
+        ['coolant']
+        """
         from priorid.model.python_control import nonlinear_system
 
         return nonlinear_system(self)
 
     def step(self, state: Vector, u: Levels) -> tuple[Vector, Vector]:
-        """y(t) and the next state."""
+        """Take one step of the free run.
+
+        Parameters
+        ----------
+        state : array_like, (state_size,)
+            The state at time t.
+        u : float, array_like or dict
+            The inputs u(t).
+
+        Returns
+        -------
+        y : ndarray, (outputs,)
+            The outputs y(t).
+        state : ndarray, (state_size,)
+            The next state.
+
+        Examples
+        --------
+        >>> from scipy.signal import lfilter
+        >>> u = np.random.default_rng(0).normal(size=200)
+        >>> model = pid.ARX(1, 1).fit(pid.Data(u, lfilter([0, 0.4], [1, -0.8], u)))
+        >>> _, state = model.step(model.steady_state(1)[1], u=2)
+        >>> model.step(state, u=2)[0].round(3)
+        array([2.4])
+        """
         state, u = as_state(state, self.state_size), as_sample("u", u, self.inputs)
         return stepped(self.dynamics().step, state, u, len(self.outputs), None)[:2]
 
     def step_with_jacobian(self, state: Vector, u: Levels) -> tuple[Vector, Vector, Matrix]:
-        """y(t), the next state, and [[A, B], [C, D]] = d(next state, y) / d(state, u)."""
+        """Take one step of the free run, with its exact derivatives.
+
+        Parameters
+        ----------
+        state : array_like, (state_size,)
+            The state at time t.
+        u : float, array_like or dict
+            The inputs u(t).
+
+        Returns
+        -------
+        y : ndarray, (outputs,)
+            The outputs y(t).
+        state : ndarray, (state_size,)
+            The next state.
+        jacobian : ndarray, (state_size + outputs, state_size + inputs)
+            [[A, B], [C, D]] = d(next state, y) / d(state, u).
+
+        Examples
+        --------
+        >>> from priorid.systems import REACTOR
+        >>> data = REACTOR.experiment(300)
+        >>> model = pid.ARX(2, 2).fit(data)
+        >>> model.state_size, model.step_with_jacobian(model.initial_state(data), 98)[2].shape
+        (4, (5, 5))
+        """
         state, u = as_state(state, self.state_size), as_sample("u", u, self.inputs)
         return stepped(self.dynamics().step, state, u, len(self.outputs))
 
@@ -271,7 +590,20 @@ class Model(Storable, ABC):
         return self
 
     def summary(self) -> Summary:
-        """What the model is and how it was fitted. Subclasses add to it."""
+        """Describe the model and how it was fitted.
+
+        Returns
+        -------
+        Summary
+            What ``print(model)`` shows. Its ``as_json()`` gives the same as a dict.
+
+        Examples
+        --------
+        >>> from priorid.systems import REACTOR
+        >>> model = pid.ARX(2, 2).fit(REACTOR.experiment(300))
+        >>> model.summary().as_json()["facts"]["inputs"]
+        'coolant'
+        """
         u, y = (", ".join(with_units(n, self.channels.units)) for n in (self.inputs, self.outputs))
         facts = {"inputs": u or "none", "outputs": y}
         if self.dt is not None:
@@ -282,7 +614,21 @@ class Model(Storable, ABC):
         return headline(self, self.step_info)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model to one file of JSON and arrays. A failure leaves any old file whole."""
+        """Write the model to one file of JSON and arrays. A failure leaves any old file whole.
+
+        The file of a DWO model, or of an average with a DWO member, contains the training data.
+
+        Parameters
+        ----------
+        path : path
+            The file, which :func:`load` reads.
+
+        Examples
+        --------
+        >>> from priorid.systems import REACTOR
+        >>> model = pid.ARX(2, 2).fit(REACTOR.experiment(300))
+        >>> model.save("plant.priorid")
+        """
         write_archive(path, self)
 
     def __repr__(self) -> str:
@@ -295,9 +641,33 @@ class Model(Storable, ABC):
 def load(
     path: str | os.PathLike[str], functions: Mapping[str, Callable[..., Any]] | None = None
 ) -> Model:
-    """Read a model that :meth:`Model.save` wrote.
+    """Read a model that :meth:`Model.save` wrote. Nothing in the file is run.
 
-    A file holds no code. If the model uses your own functions, pass them again by name.
+    Parameters
+    ----------
+    path : path
+        The model file.
+    functions : dict of str to callable, optional
+        A file holds no code. If the model uses your own basis functions, pass them again by name.
+
+    Returns
+    -------
+    Model
+        It gives the same runs as the one that was saved.
+
+    Raises
+    ------
+    ModelFileError
+        If the file is damaged, foreign, or from a newer release.
+
+    Examples
+    --------
+    >>> from priorid.systems import REACTOR
+    >>> data = REACTOR.experiment(300)
+    >>> model = pid.ARX(2, 2).fit(data)
+    >>> model.save("plant.priorid")
+    >>> np.array_equal(pid.load("plant.priorid").simulate(data).y, model.simulate(data).y)
+    True
     """
     model = read_archive(path, functions or {})
     if not isinstance(model, Model):

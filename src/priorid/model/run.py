@@ -16,11 +16,20 @@ from priorid.model.scores import Scores
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Run:
-    """A model's outputs, row for row with ``data``.
+    """A model's outputs, row for row with ``data``, from ``simulate``, ``predict`` or ``forecast``.
 
     The first ``init`` rows of each experiment are the measured outputs, and are never scored.
-    ``horizon`` is None for a free run. A run under planned inputs has the samples that came
-    before each experiment in ``past``.
+    ``horizon`` is None for a free run. A run under planned inputs has the samples that came before
+    each experiment in ``past``.
+
+    Examples
+    --------
+    >>> from priorid.systems import REACTOR
+    >>> data = REACTOR.experiment(300)
+    >>> model = pid.ARX(2, 2).fit(data)
+    >>> run = model.simulate(data, init=10)
+    >>> run.y.shape, run.fit.round()
+    ((300, 1), array([85.]))
     """
 
     model: Any  # The Model that made it.
@@ -78,9 +87,28 @@ class Run:
         return np.max([each.envelope.distance(rows) for _, each in self._calibrations()], axis=0)
 
     def interval(self, level: float = 0.95) -> Interval:
-        """Lower and upper bounds, each (N, outputs), for the measured output.
+        """Give a band that should hold the measured output.
 
-        They are calibrated on held-out training data, and widen with :attr:`outside`.
+        It is calibrated on held-out training data, and widens with :attr:`outside`.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+            The share of samples that it should hold.
+
+        Returns
+        -------
+        Interval
+            It unpacks as ``lower, upper``, each (N, outputs).
+
+        Examples
+        --------
+        >>> from priorid.systems import REACTOR
+        >>> data = REACTOR.experiment(300)
+        >>> model = pid.ARX(2, 2).fit(data)
+        >>> lower, upper = model.simulate(data).interval(0.9)
+        >>> bool(np.mean((lower <= data.y) & (data.y <= upper)) > 0.85)
+        True
         """
         steps = np.arange(1, len(self.y) - self.init + 1)
         level, half = probability("level", level), np.zeros_like(self.y)
@@ -90,10 +118,26 @@ class Run:
         return Interval(self.y - half, self.y + half, "calibrated")
 
     def columns(self, level: float = 0.95) -> dict[str, Vector]:
-        """The run as a table, experiment after experiment. ``pandas.DataFrame`` takes it.
+        """Give the run as a table, experiment after experiment.
 
-        An output y gives ``y_sim``, ``y_lower`` and ``y_upper``. The last column is ``outside``.
-        A model whose data was too short to calibrate on gives ``y_sim`` alone.
+        Parameters
+        ----------
+        level : float, default 0.95
+            As in :meth:`interval`.
+
+        Returns
+        -------
+        dict of str to ndarray
+            ``pandas.DataFrame`` takes it. A model whose data was too short to calibrate on gives
+            only the columns that end in ``_sim``.
+
+        Examples
+        --------
+        >>> from priorid.systems import REACTOR
+        >>> data = REACTOR.experiment(300)
+        >>> model = pid.ARX(2, 2).fit(data)
+        >>> list(model.simulate(data).columns())
+        ['concentration_sim', 'concentration_lower', 'concentration_upper', 'outside']
         """
         parts, tables = self.experiments, {"sim": np.concatenate(self._outputs)}
         calibrations = self.model.calibrations()

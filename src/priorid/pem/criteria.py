@@ -28,12 +28,28 @@ _ERROR_FLOOR = 1e-26
 
 @dataclass(frozen=True, eq=False)
 class Criteria(Storable, kind="pem.criteria"):
-    """Criteria for choosing between models; lower is better.
+    """Criteria for choosing between models, as ``model.criteria`` has them. Lower is better.
 
-    ``mse``, the four final prediction errors and ``gcv`` are in the output's units, squared. For
-    several outputs they are geometric means, which rank models alike in any units. All assume
-    white residuals at the horizon that was fitted. None of them estimates how a model fitted to
-    one-step errors does in a free run.
+    With N rows, the mean squared error V_N, and the effective degrees of freedom d1 and d2::
+
+        FPECR = (1 + d2/N) / (1 - 2 d1/N + d2/N) V_N
+
+    For several outputs, errors are geometric means, which rank models alike in any units. All
+    criteria assume white residuals at the horizon that was fitted. None of them estimates how a
+    model fitted to one-step errors does in a free run.
+
+    References
+    ----------
+    T. A. Johansen, "Constrained and regularized system identification", 1998.
+
+    Examples
+    --------
+    >>> from scipy.signal import lfilter
+    >>> u, e = np.random.default_rng(0).normal(size=(2, 200))
+    >>> data = pid.Data(u, lfilter([0, 0.4], [1, -0.8], u) + 0.02 * e)
+    >>> small, large = (pid.ARX(n, n).fit(data).criteria for n in (1, 3))
+    >>> round(small.d1), round(large.d1)
+    (3, 7)
     """
 
     rows: int

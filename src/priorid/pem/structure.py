@@ -137,34 +137,49 @@ class Structure(ABC, Generic[M]):
         loss: LossOption | None = None,
         start: StartOption = "auto",
     ) -> M:
-        """Minimise the mean loss of the errors plus the penalties, subject to the constraints.
+        """Estimate a model: minimise the mean loss plus the penalties, subject to the constraints.
 
         Parameters
         ----------
-        priors
+        data : Data
+            One or several experiments. Missing values are skipped.
+        priors : list, optional
             Penalties and constraints. FPECR chooses the weights that are left open.
-        horizon
-            1 for one-step errors, k for the errors of runs of up to k steps, or
-            ``"simulation"`` for those of a free run. NARX structures default to 1. Given a
-            horizon, the data chooses neither a disturbance model nor the loss.
-        max_iterations
-            A bound on the optimiser's steps in each stage. ``model.report.converged`` tells
-            whether they sufficed.
-        noise
-            The disturbance model: a :class:`Noise`, None for none, or ``"auto"`` for the data's
-            choice. That is the default but for NARX structures, which have none.
-        loss
-            ``"squared"``, ``"robust"``, or ``"auto"`` for the data's choice, which is the default
-            where it is for ``noise``. The robust loss takes outliers and frozen readings for
-            missing, and the errors for those of Student's t with four degrees of freedom.
-        start
-            Whether each experiment begins at rest, ``"steady"``, or from a hidden state that is
-            estimated, ``"free"``. By default the data chooses.
+        horizon : int or "simulation", optional
+            1 for one-step errors, k for the errors of runs of up to k steps, or ``"simulation"``
+            for those of a free run. NARX structures default to 1. Given a horizon, the data chooses
+            neither a disturbance model nor the loss.
+        max_iterations : int, optional
+            A bound on the optimiser's steps in each stage. ``model.report.converged`` tells whether
+            they sufficed.
+        noise : Noise, None or "auto", optional
+            The disturbance model, or ``"auto"`` for the data's choice. That is the default but for
+            NARX structures, which have none.
+        loss : {"squared", "robust", "auto"}, optional
+            The data chooses by default where it does for ``noise``. The robust loss takes outliers
+            and frozen readings for missing, and the errors for those of Student's t with four
+            degrees of freedom.
+        start : {"auto", "steady", "free"}, default "auto"
+            Whether each experiment begins at rest, or from a hidden state that is estimated.
 
         Returns
         -------
-        ParametricModel
-            Its summary says what was chosen, and ``model.disturbance`` is the fitted ``noise``.
+        Model
+            It also has ``parameters`` and ``standard_errors`` by name, ``covariance``,
+            ``criteria``, ``report``, ``refit(data)``, and the fitted ``disturbance``.
+
+        References
+        ----------
+        T. A. Johansen, "Constrained and regularized system identification", 1998.
+
+        Examples
+        --------
+        >>> from scipy.signal import lfilter
+        >>> u, e = np.random.default_rng(0).normal(size=(2, 200))
+        >>> data = pid.Data(u, lfilter([0, 0.4], [1, -0.8], u) + 0.02 * e)
+        >>> model = pid.ARX(1, 1).fit(data, [pid.Stable()], horizon="simulation")
+        >>> round(model.parameters["y(t-1)"], 2)
+        0.8
         """
         options = Options.of(self, horizon, max_iterations, noise, loss, start)
         return self.estimated(require_data(data), self.completed(as_priors(priors)), options)

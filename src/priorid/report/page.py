@@ -25,11 +25,30 @@ def write_report(
     init: int | None = None,
     force: bool = False,
 ) -> None:
-    """Write one HTML page with the model's findings, scores, responses, and then its internals.
+    """Write one HTML page with a model's scores, equation, constraints and plots.
 
-    ``training`` is the data that it was fitted to, and ``test`` one or several named logs that it
-    was not. Without any, the page shows the model alone. ``init`` is as in ``simulate``.
-    A file that is not one of these reports is replaced only with ``force``.
+    The page needs no network. It shows the data, so share it as you would the log.
+
+    Parameters
+    ----------
+    path : path
+        The file to write.
+    model : Model
+        A model of any kind.
+    training : Data, optional
+        The data that it was fitted to.
+    test : Data or dict of str to Data, optional
+        One or several named logs that it was not fitted to.
+    init : int, optional
+        As in :meth:`Model.simulate`.
+    force : bool, default False
+        Replace the file even if it is not one of these reports.
+
+    Examples
+    --------
+    >>> from priorid.systems import REACTOR
+    >>> model = pid.ARX(2, 2).fit(REACTOR.experiment(300))
+    >>> pid.write_report("reactor.html", model)
     """
     if not isinstance(model, Model):
         raise SettingError(f"Expected a fitted model, got a {type(model).__name__}.")

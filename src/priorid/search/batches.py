@@ -30,10 +30,38 @@ def run_batch(
     workers: int | None = None,
     scheduler: str | None = None,
 ) -> Run:
-    """``model.simulate(data, init)``, or with a ``horizon`` ``model.predict``, through joblib.
+    """Make a large simulation or prediction on several processes or machines.
 
     Experiments run side by side. So do the rows of a prediction, if the model's state is a window
-    of past samples and none is missing. ``workers`` and ``scheduler`` are those of ``identify``.
+    of past samples and none is missing.
+
+    Parameters
+    ----------
+    model : Model
+        Any model that can be pickled.
+    data : Data
+        Inputs and measured outputs.
+    horizon : int, optional
+        As in :meth:`Model.predict`. By default the run is free.
+    init : int, optional
+        As in :meth:`Model.simulate`.
+    workers : int, optional
+        The number of processes, as in :func:`identify`.
+    scheduler : str, optional
+        The address of a Dask scheduler.
+
+    Returns
+    -------
+    Run
+        The same as ``model.simulate`` or ``model.predict`` gives.
+
+    Examples
+    --------
+    >>> from priorid.systems import REACTOR
+    >>> data = REACTOR.experiment(300)
+    >>> model = pid.ARX(2, 2).fit(data)
+    >>> np.allclose(pid.run_batch(model, data, 5, workers=1).y, model.predict(data, 5).y)
+    True
     """
     data = model.channels.match(data)
     init = model.default_init if init is None else whole_number("init", init)

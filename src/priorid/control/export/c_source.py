@@ -93,19 +93,36 @@ def to_c(
     header: bool = False,
     precision: Literal["double", "single"] = "double",
 ) -> str:
-    """The text of a C99 file that runs a parametric model, or a whole ``MPC`` on such a model.
+    """Generate C99 that runs a parametric model, or a whole :class:`MPC` on such a model.
+
+    The code needs only the math library, and uses no heap and no global state. Generating it needs
+    the ``export`` extra.
 
     Parameters
     ----------
-    name
+    model : Model or MPC
+        A DWO model has no formula, and is refused.
+    name : str, default "plant"
         What every name in the file begins with.
-    state
+    state : array_like, optional
         The state that a model's ``reset`` gives, such as ``model.initial_state(history)``. By
         default the model is at rest under its mean input.
-    header
+    header : bool, default False
         Give only the declarations.
-    precision
-        With "single", a model uses ``float`` throughout.
+    precision : {"double", "single"}, default "double"
+        With ``"single"``, a model uses ``float`` throughout.
+
+    Returns
+    -------
+    str
+        The text of one file.
+
+    Examples
+    --------
+    >>> from priorid.systems import REACTOR
+    >>> model = pid.ARX(2, 2).fit(REACTOR.experiment(300))
+    >>> "reactor_step(" in pid.to_c(model, "reactor")
+    True
     """
     if not (isinstance(name, str) and re.fullmatch(r"[A-Za-z][A-Za-z0-9]*(_[A-Za-z0-9]+)*", name)):
         raise SettingError(

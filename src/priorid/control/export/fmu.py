@@ -45,16 +45,27 @@ def to_fmu(
 ) -> None:
     """Write the free run of a parametric model as an FMI 2.0 co-simulation FMU.
 
-    It holds its C source, and a binary for this platform if there is a C compiler.
+    It holds its C source, and a binary for this platform if there is a C compiler. Writing it needs
+    the ``export`` extra.
 
     Parameters
     ----------
-    name
+    model : Model
+        A DWO model has no formula, and is refused.
+    path : path
+        The file to write.
+    name : str, optional
         The model's identifier. By default the letters and digits of the file's name.
-    state
-        The state at the start, as in ``to_c``. By default the rest under the mean input.
-    force
+    state : array_like, optional
+        The state at the start, as in :func:`to_c`. By default the rest under the mean input.
+    force : bool, default False
         Replace the file even if it is not an FMU that priorid wrote.
+
+    Examples
+    --------
+    >>> from priorid.systems import REACTOR
+    >>> model = pid.ARX(2, 2).fit(REACTOR.experiment(300))
+    >>> pid.to_fmu(model, "reactor.fmu")
     """
 
     step = step_function(model, "step")

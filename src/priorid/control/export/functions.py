@@ -8,10 +8,28 @@ from priorid.model import Model
 
 
 def to_casadi(model: Model) -> Any:
-    """The ``casadi.Function`` from (x, u) to (x_next, y): one step of the model's free run.
+    """Convert one step of a parametric model's free run to CasADi.
 
-    ``x`` is the model's own state, as ``model.initial_state`` and ``model.stepper`` give it.
-    ``u`` and ``y`` are in the user's units and the model's order of channels.
+    Parameters
+    ----------
+    model : Model
+        A DWO model has no formula, and is refused.
+
+    Returns
+    -------
+    casadi.Function
+        From (x, u) to (x_next, y). ``x`` is the model's own state, as ``model.initial_state`` and
+        ``model.stepper`` give it. ``u`` and ``y`` are in the data's units and the model's order of
+        channels.
+
+    Examples
+    --------
+    >>> from scipy.signal import lfilter
+    >>> u = np.random.default_rng(0).normal(size=200)
+    >>> model = pid.ARX(1, 1).fit(pid.Data(u, lfilter([0, 0.4], [1, -0.8], u)))
+    >>> x_next, y = pid.to_casadi(model)(model.steady_state(1.0)[1], 1.0)
+    >>> round(float(y), 3)
+    2.0
     """
     return step_function(model, "step")
 

@@ -39,30 +39,55 @@ def tune_pid(
     draws: int = 100,
     seed: int = 0,
 ) -> Tuning:
-    """The PI or PID settings with the least absolute error after a load at the plant's input.
+    """Find the PI or PID settings with the least absolute error after a load at the plant's input.
 
-    The peak sensitivity Ms is bounded at each operating point, on the model and on
-    95% of its draws. With several channels, they are paired by their relative gains, and the loops
-    are detuned until each meets the bound with the others closed.
+    The controller is::
+
+        u = Kc (e + integral of e / Ti + Td de/dt),    e = set point - y
+
+    The peak sensitivity, ``max |1 / (1 + L)|``, is bounded at each operating point, on the model
+    and on 95% of its draws. With several channels, they are paired by their relative gains, and the
+    loops are detuned until each meets the bound with the others closed.
 
     Parameters
     ----------
-    current
-        The settings in use, to compare with: (Kc, Ti) or (Kc, Ti, Td) in the standard form, or for
-        several loops a dict of these by output. A positive Kc gets the sign that the loop needs.
-    max_sensitivity
+    model : Model
+        A model of any kind.
+    current : tuple or dict, optional
+        The settings in use, to compare with: (Kc, Ti) or (Kc, Ti, Td), or for several loops a dict
+        of these by output. A positive Kc gets the sign that the loop needs.
+    max_sensitivity : float, optional
         The bound: 1.3 is cautious, and 2 is aggressive. If it cannot be met, the error names one
         that can. By default it is 1.6, or the least that can be met, with a note.
-    derivative
+    derivative : bool, optional
         True for PID, and False for PI. By default PID, if that saves 40% of the error.
-    max_gain
+    max_gain : float, optional
         A bound on the size of Kc, to keep the sensor's noise from the actuator.
-    inputs, outputs
+    inputs, outputs : str or list of str, optional
         The channels to choose from. By default all.
-    at
+    at : array_like or dict, optional
         The inputs at which a nonlinear model is linearised. By default five across its data.
-    draws, seed
-        As in ``model.draws``. With ``draws=0`` the model is taken to be exact.
+    draws : int, default 100
+        The number of the model's draws. With 0, the model is taken to be exact.
+    seed : int, default 0
+        Fixes those draws.
+
+    Returns
+    -------
+    Tuning
+        ``Kc``, ``Ti``, ``Td`` and ``margins``. With several loops, index it by output.
+
+    References
+    ----------
+    K. J. Åström and T. Hägglund, Advanced PID Control, 2006.
+
+    Examples
+    --------
+    >>> from scipy.signal import lti
+    >>> plant = pid.from_control(lti([2], [30, 1]), dt=1, delay=5)
+    >>> tuning = pid.tune_pid(plant, derivative=False)
+    >>> round(tuning.Kc, 1), round(tuning.Ti), round(tuning.margins.peak_sensitivity, 1)
+    (1.2, 17, 1.6)
     """
     if not isinstance(model, Model):
         raise SettingError(f"model is a {type(model).__name__}; expected a fitted model.")

@@ -40,32 +40,51 @@ def read(
     decimal: DecimalMark | None = None,
     encoding: str | None = None,
 ) -> Data:
-    """Read a log from text, a spreadsheet, or a MAT, NumPy, Parquet, HDF5, TDMS or MDF file.
-
-    Whatever had to be mended or left out is in the result's ``notes``, and in one warning.
+    r"""Read a log from text, a spreadsheet, or a MAT, NumPy, Parquet, HDF5, TDMS or MDF file.
 
     Parameters
     ----------
-    paths
-        A file, or a list of files that each hold an experiment.
-    inputs, outputs
+    paths : path or list of paths
+        A file, or files that each hold an experiment.
+    inputs, outputs : str, int or list, optional
         Columns or tags by name, or by number from 1, in a list or with commas between them. By
         default those named u, y, u1, y1, ...
-    dt
+    dt : float, optional
         The sample time, where the file does not give it.
-    setpoints
+    setpoints : str, int or list, optional
         The columns that hold the set points of a controller that was in the loop.
-    time
+    time : str or int, optional
         The time column, if it is not found by itself, or ``"none"`` to ignore it.
-    missing
+    missing : str, float or list, optional
         Numbers or words that stand for a missing value.
-    resample
+    resample : float, optional
         Interpolate to this sample time. The rows need not be evenly spaced.
-    sheet
-        The sheet of a workbook, by name or number.
-    date_order, decimal, encoding
-        For files that leave them in doubt: ``"dmy"``, ``"mdy"`` or ``"ymd"``; ``"."`` or ``","``;
-        and the name of a Python codec.
+    sheet : str or int, optional
+        The sheet of a workbook. By default the one with the longest table.
+    date_order : {"dmy", "mdy", "ymd"}, optional
+        For dates that leave it in doubt.
+    decimal : {".", ","}, optional
+        The decimal mark, for numbers that leave it in doubt.
+    encoding : str, optional
+        The name of a Python codec, for text that is not in UTF or Windows-1252.
+
+    Returns
+    -------
+    Data
+        Whatever had to be mended or left out is in its ``notes``, and in one warning.
+
+    Raises
+    ------
+    DataError
+        If the file cannot be read, or can be read in two ways.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> rows = ["time [s];valve;level", "0;40;1,0", "2;45;1,0", "4;45;1,2"]
+    >>> _ = Path("log.csv").write_text("\n".join(rows))
+    >>> pid.read("log.csv", inputs="valve", outputs="level")
+    Data(3 samples, inputs=['valve'], outputs=['level'], dt=2)
     """
     options = Options(dt, time, missing, resample, sheet, date_order, decimal, encoding)
     is_one = isinstance(paths, str | bytes | io.IOBase) or hasattr(paths, "columns")

@@ -34,12 +34,36 @@ class _Start(NamedTuple):
 
 @dataclass(frozen=True)
 class HammersteinWiener(Structure[ChainModel], name="hammerstein-wiener"):
-    """v = f(u(t - nk)), w = G(q) v, y = g(w): a curve on each channel, and a filter between.
+    """Linear dynamics between a static curve on each input and one on each output.
 
-    ``order`` is the number of poles of each output. A curve has a slope and some rounded bends,
-    whose places and widths are estimated: a saturation or a dead zone takes two.
-    ``output_bends=0`` gives a Hammerstein model, and ``input_bends=0`` a Wiener model. ``seed``
-    varies the starts that are tried.
+    The model is::
+
+        v = f(u(t - nk)),    w = G(q) v,    y = g(w)
+
+    A curve is a straight line plus some rounded bends, whose places and widths are estimated. A
+    saturation or a dead zone takes two. ``model.curves`` holds the curves by channel name.
+
+    Parameters
+    ----------
+    order : int, default 2
+        The number of poles of each output.
+    nk : int, list or dict, default 1
+        The delay of each input, in samples.
+    input_bends : int, default 3
+        The bends of each f. 0 gives a Wiener model.
+    output_bends : int, default 3
+        The bends of each g. 0 gives a Hammerstein model.
+    seed : int, default 0
+        Varies the starts that are tried.
+
+    Examples
+    --------
+    >>> from scipy.signal import lfilter
+    >>> u, e = np.random.default_rng(0).normal(size=(2, 300))
+    >>> data = pid.Data(u, lfilter([0, 0.4], [1, -0.8], np.clip(u, -1, 1)) + 0.01 * e)
+    >>> model = pid.HammersteinWiener(1, input_bends=2, output_bends=0).fit(data)
+    >>> model.steady_state(2.0)[0].round(1)  # Saturated at 1, times the gain of 2.
+    array([2.])
     """
 
     order: int = 2

@@ -33,11 +33,32 @@ _STARTS_RACED = 8
 
 @dataclass(frozen=True)
 class WienerHammerstein(Structure[ChainModel], name="wiener-hammerstein"):
-    """x = G1(q) u(t - nk), y = G2(q) f(x), for one input and one output.
+    """A static curve between two linear filters, for one input and one output.
 
-    ``order`` is the number of poles of both filters together, whose division is then found, or a
-    pair with the number of each. The curve has a slope and ``bends`` rounded bends, whose places
-    and widths are estimated. ``seed`` varies the starts that are tried.
+    The model is::
+
+        x = G1(q) u(t - nk),    y = G2(q) f(x)
+
+    Parameters
+    ----------
+    order : int or (int, int), default 4
+        The number of poles of both filters together, whose division is then found, or the number of
+        each.
+    nk : int, default 1
+        The delay, in samples.
+    bends : int, default 4
+        The number of rounded bends in f, whose places and widths are estimated.
+    seed : int, default 0
+        Varies the starts that are tried.
+
+    Examples
+    --------
+    >>> from scipy.signal import lfilter
+    >>> u, e = np.random.default_rng(0).normal(size=(2, 300))
+    >>> x = lfilter([0, 0.5], [1, -0.5], u)
+    >>> data = pid.Data(u, lfilter([0.2], [1, -0.8], np.maximum(x, 0)) + 0.002 * e)
+    >>> pid.WienerHammerstein((1, 1), bends=1).fit(data).score(data).fit > 95
+    array([ True])
     """
 
     order: int | tuple[int, int] = 4

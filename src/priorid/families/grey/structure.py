@@ -48,23 +48,41 @@ class IntegrationWarning(UserWarning):
 class GreyBox(Structure[GreyBoxModel]):
     """Your own differential or difference equations, with named parameters to estimate.
 
+    Fitting needs CasADi, which the ``export`` extra installs. The function is called once with
+    symbols, so it must use NumPy's functions and cannot branch on its arguments.
+
     Parameters
     ----------
-    equations
-        ``equations(x, u, p)`` returns a pair: dx/dt (or the next x), and the outputs. The
-        arguments give their entries by name, ``x.level`` or ``u["pump speed"]``, or by position.
-        Each result is a list, a dict by name, or a lone value. Inputs are held between samples.
-    states, parameters
-        A guess for each by name. It also tells their rough size, so zero is a poor guess for a
-        parameter. The states at the start of each experiment are estimated.
-    bounds
-        (low, high) by name, with None for an open end. A parameter is estimated within its
-        bounds, and a state stops at them, as the level in a tank does.
-    continuous
+    equations : callable
+        ``equations(x, u, p)`` returns a pair: dx/dt (or the next x), and the outputs. The arguments
+        give their entries by name, ``x.level`` or ``u["pump speed"]``, or by position. Each result
+        is a list, a dict by name, or a lone value. Inputs are held between samples.
+    states : dict of str to float
+        A guess for each state. The states at the start of each experiment are estimated.
+    parameters : dict of str to float
+        A guess for each parameter. It also tells its rough size, so zero is a poor guess.
+    bounds : dict of str to (low, high), optional
+        None is an open end. A parameter is estimated within its bounds, and a state stops at them,
+        as the level in a tank does.
+    continuous : bool, default True
         False for difference equations.
-    stiff, substeps
-        The integrator, Rosenbrock if stiff and else Runge-Kutta, and its steps in each sample.
-        By default, the cheapest whose error does not matter to the fit.
+    stiff : bool, optional
+        True for a Rosenbrock integrator, and False for Runge-Kutta. By default, the cheapest whose
+        error does not matter to the fit.
+    substeps : int, optional
+        The integrator's steps in each sample. By default they are chosen in the same way.
+
+    Examples
+    --------
+    >>> from scipy.signal import lfilter
+    >>> u, e = np.random.default_rng(0).normal(size=(2, 200))
+    >>> data = pid.Data(u, lfilter([0, 0.4], [1, -0.8], u) + 0.02 * e)
+    >>> def lag(x, u, p):
+    ...     return (p.gain * u[0] - x.level) / p.tau, x.level
+    >>> box = pid.GreyBox(lag, states={"level": 1}, parameters={"gain": 1, "tau": 3})
+    >>> model = box.fit(pid.Data(data.u, data.y, dt=1))
+    >>> round(model.parameters["gain"], 1), round(model.parameters["tau"], 1)
+    (2.0, 4.5)
     """
 
     equations: Callable[[Any, Any, Any], Any]

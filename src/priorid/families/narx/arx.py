@@ -44,10 +44,37 @@ class ArmaxModel(ArxModel, kind="pem.armax"):
 
 @dataclass(frozen=True)
 class ARX(NarxStructure[ArxModel], name="arx"):
-    """y(t) = a_1 y(t-1) + .. + a_na y(t-na) + b_1 u(t-nk) + .. + b_nb u(t-nk-nb+1) + constant.
+    """A linear model of past outputs and inputs, fitted by least squares.
 
-    With several outputs, each depends on the past of all. ``constant=False`` makes the model
-    pass through the origin.
+    The model is::
+
+        y(t) = a_1 y(t-1) + .. + a_na y(t-na) + b_1 u(t-nk) + .. + b_nb u(t-nk-nb+1) + constant
+
+    With several outputs, each depends on the past of all. The a_i have the opposite sign to
+    MATLAB's.
+
+    Parameters
+    ----------
+    na : int, list or dict
+        The number of past samples of each output: one for all, one for each, or by name.
+    nb : int, list or dict, optional
+        The number of samples of each input. Leave it out for a time series.
+    nk : int, list or dict, default 1
+        The delay of each input, in samples.
+    constant : bool, default True
+        Whether there is a constant term. Without one, the model passes through the origin.
+
+    References
+    ----------
+    L. Ljung, System Identification: Theory for the User, 2nd ed., 1999, section 4.2.
+
+    Examples
+    --------
+    >>> from scipy.signal import lfilter
+    >>> u = np.random.default_rng(0).normal(size=200)
+    >>> data = pid.Data(u, lfilter([0, 0.4], [1, -0.8], u))
+    >>> print(pid.ARX(na=1, nb=1, constant=False).fit(data).equation())
+    y(t) = 0.8 y(t-1) + 0.4 u(t-1)
     """
 
     _: KW_ONLY
@@ -85,7 +112,36 @@ class ARX(NarxStructure[ArxModel], name="arx"):
 
 @dataclass(frozen=True)
 class FIR(ARX, name="fir"):
-    """y(t) = b_1 u(t-nk) + .. + b_nb u(t-nk-nb+1) + constant: an ARX model with na = 0."""
+    """A finite impulse response: an :class:`ARX` model with no past outputs.
+
+    The model is::
+
+        y(t) = b_1 u(t-nk) + .. + b_nb u(t-nk-nb+1) + constant
+
+    Parameters
+    ----------
+    na : int, default 0
+        Must be 0, so give the other orders by keyword.
+    nb : int, list or dict, default 20
+        The number of coefficients of each input. It must cover the settling time.
+    nk : int, list or dict, default 1
+        The delay of each input, in samples.
+    constant : bool, default True
+        Whether there is a constant term.
+
+    See Also
+    --------
+    SmoothImpulse : The penalty that makes a long response well determined.
+
+    Examples
+    --------
+    >>> from scipy.signal import lfilter
+    >>> u = np.random.default_rng(0).normal(size=200)
+    >>> data = pid.Data(u, lfilter([0, 0.4], [1, -0.8], u))
+    >>> model = pid.FIR(nb=40).fit(data)
+    >>> [round(model.parameters[f"u(t-{lag})"], 2) for lag in (1, 2, 3)]
+    [0.4, 0.32, 0.26]
+    """
 
     na: Orders = 0
     nb: Orders = 20
@@ -116,14 +172,36 @@ class _ArmaxOrders:
 
 @dataclass(frozen=True)
 class ARMAX(ARX, _ArmaxOrders, name="armax"):
-    """An :class:`ARX` model whose equation has the error e(t) + c_1 e(t-1) + .. + c_nc e(t-nc).
+    """An :class:`ARX` model whose equation error is a moving average.
 
-    The noise shares the plant's poles, so the plant may be integrating or unstable, and under
-    feedback. ``model.disturbance.C`` has the coefficients of each output.
+    The model is A(q) y = B(q) u + C(q) e, with C = 1 + c_1 q^-1 + .. + c_nc q^-nc. The noise shares
+    the plant's poles, so the plant may be integrating or unstable, and under feedback.
+    ``model.disturbance.C`` has the coefficients of each output.
+
+    Parameters
+    ----------
+    na : int, list or dict
+        The number of past samples of each output.
+    nb : int, list or dict, optional
+        The number of samples of each input. Leave it out for a time series.
+    nc : int, default 1
+        The order of C.
+    nk : int, list or dict, default 1
+        The delay of each input, in samples.
+    constant : bool, default True
+        Whether there is a constant term.
 
     References
     ----------
     L. Ljung, System Identification: Theory for the User, 2nd ed., 1999, section 4.2.
+
+    Examples
+    --------
+    >>> from scipy.signal import lfilter
+    >>> u, e = np.random.default_rng(0).normal(size=(2, 1000))
+    >>> y = lfilter([0, 0.4], [1, -0.8], u) + lfilter([1, 0.5], [1, -0.8], 0.1 * e)
+    >>> pid.ARMAX(na=1, nb=1, nc=1).fit(pid.Data(u, y)).disturbance.C.round(1)
+    array([[1. , 0.5]])
     """
 
     flags: ClassVar[tuple[Flag, ...]] = (

@@ -142,15 +142,32 @@ def _finite_values(basis: tuple[UserFunction, ...], names: tuple[str, ...], phi:
 
 @dataclass(frozen=True)
 class BasisNARX(NarxStructure[BasisModel]):
-    """An ARX model plus a weighted sum of your own functions of the regressors.
+    """An :class:`ARX` model plus a weighted sum of your own functions of the regressors.
 
     Parameters
     ----------
-    basis
-        Functions by name, such as ``{"outflow": lambda r: np.sqrt(r["y(t-1)"])}``. Each gets an
-        array for each regressor, in the user's units. Its name is that of its coefficient.
-    linear, constant
-        Whether the regressors themselves, and a constant, are terms too.
+    na : int, list or dict
+        The number of past samples of each output: one for all, one for each, or by name.
+    nb : int, list or dict, optional
+        The number of samples of each input. Leave it out for a time series.
+    nk : int, list or dict, default 1
+        The delay of each input, in samples.
+    basis : dict of str to callable
+        The functions, each by the name of its coefficient. A function gets a dict with an array for
+        each regressor, in the data's units, and must use NumPy's functions.
+    linear : bool, default True
+        Whether the regressors themselves are terms too.
+    constant : bool, default True
+        Whether there is a constant term.
+
+    Examples
+    --------
+    >>> from scipy.signal import lfilter
+    >>> u = np.random.default_rng(0).uniform(0, 4, 200)
+    >>> data = pid.Data(u, lfilter([0, 0.3], [1, -0.8], np.sqrt(u)))
+    >>> basis = {"flow": lambda r: np.sqrt(r["u(t-1)"])}
+    >>> round(pid.BasisNARX(1, 1, basis=basis).fit(data).parameters["flow"], 3)
+    0.3
     """
 
     _: KW_ONLY

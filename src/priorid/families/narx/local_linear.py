@@ -177,18 +177,41 @@ def _blend(frame: int, phi: Vector, features: Vector, jacobian: Matrix) -> int:
 class LocalLinear(NarxStructure[LocalLinearModel], name="local-linear"):
     """Local ARX models on a grid of operating regimes, blended by normalised Gaussians.
 
+    For the regressors phi and the scheduling variables z, the model is::
+
+        y(t) = sum_i w_i(z) (theta_i' phi + constant_i),    sum_i w_i(z) = 1
+
     Parameters
     ----------
-    schedule
-        The regressors that tell the regime, such as ``"y(t-1)"``. By default the newest sample
-        of whichever channel gives the best fit.
-    regimes
+    na : int, list or dict
+        The number of past samples of each output: one for all, one for each, or by name.
+    nb : int, list or dict, optional
+        The number of samples of each input. Leave it out for a time series.
+    nk : int, list or dict, default 1
+        The delay of each input, in samples.
+    schedule : str or list of str, optional
+        The regressors z that tell the regime, such as ``"y(t-1)"``. By default the newest sample of
+        whichever channel gives the best fit.
+    regimes : int, default 3
         How many regimes to spread evenly over the training range of each of them.
-    overlap
+    overlap : float, default 0.5
         The standard deviation of a Gaussian, as a share of the distance between centres.
-    saturate
-        This share of the training range beyond that range, the mean of the local models takes
+    saturate : float or None, default 0.5
+        At this share of the training range beyond that range, the mean of the local models takes
         over, so that the nonlinear part is bounded. ``None`` extrapolates the nearest one.
+
+    References
+    ----------
+    T. A. Johansen and B. A. Foss, "Constructing NARMAX models using ARMAX models", International
+    Journal of Control 58(5), 1993.
+
+    Examples
+    --------
+    >>> from priorid.systems import REACTOR
+    >>> train, test = REACTOR.experiment(500).split(0.7)
+    >>> model = pid.LocalLinear(2, 2, schedule="concentration(t-1)").fit(train)
+    >>> model.score(test).fit > pid.ARX(2, 2).fit(train).score(test).fit
+    array([ True])
     """
 
     _: KW_ONLY

@@ -159,10 +159,35 @@ def _network(frame: int, phi: Vector, y: Vector, jacobian: Matrix) -> int:
 
 @dataclass(frozen=True)
 class NeuralNARX(NarxStructure[NeuralModel], name="neural"):
-    """An ARX model plus one layer of tanh ``units``, whose first weights come from ``seed``.
+    """An :class:`ARX` model plus one layer of tanh units.
+
+    For the regressors phi, the model is::
+
+        y(t) = theta' phi + constant + sum_i v_i tanh(w_i' phi + b_i)
 
     A network needs its weights held small, so ``Ridge()`` is added unless the priors have one.
     ``Ridge(0)`` turns it off.
+
+    Parameters
+    ----------
+    na : int, list or dict
+        The number of past samples of each output: one for all, one for each, or by name.
+    nb : int, list or dict, optional
+        The number of samples of each input. Leave it out for a time series.
+    nk : int, list or dict, default 1
+        The delay of each input, in samples.
+    units : int, default 8
+        The number of tanh units.
+    seed : int, default 0
+        Fixes their first weights.
+
+    Examples
+    --------
+    >>> from priorid.systems import REACTOR
+    >>> train, test = REACTOR.experiment(500).split(0.7)
+    >>> model = pid.NeuralNARX(2, 2, units=3).fit(train)
+    >>> model.score(test).fit > 85
+    array([ True])
     """
 
     _: KW_ONLY

@@ -120,22 +120,46 @@ def _multiply(frame: int, phi: Vector, features: Vector, jacobian: Matrix) -> in
 
 @dataclass(frozen=True)
 class PolynomialNARX(NarxStructure[PolynomialModel], name="polynomial"):
-    """A constant, plus a few products of up to ``degree`` regressors.
+    """A constant plus a few products of past outputs and inputs, chosen from the data.
+
+    Terms are added by forward selection on the one-step error, and then exchanged for better ones.
 
     Parameters
     ----------
-    terms
+    na : int, list or dict
+        The number of past samples of each output: one for all, one for each, or by name.
+    nb : int, list or dict, optional
+        The number of samples of each input. Leave it out for a time series.
+    nk : int, list or dict, default 1
+        The delay of each input, in samples.
+    degree : int, default 2
+        The most regressors in one product.
+    terms : int or "all", optional
         How many terms to choose for each output, beside the constant. By default, as many as
         minimise MDL. ``"all"`` keeps every candidate, which suits a fit with penalties.
-    cross_terms
+    cross_terms : bool, default True
         ``False`` leaves only the powers of single regressors: an additive model.
-    centred
+    centred : bool, default True
         Form the products from deviations about the mean, so that the choice does not depend on
         where a sensor has its zero. The equation is then multiplied out, and can show terms of
         lower degree beside those chosen. ``False`` multiplies the signals themselves.
-    saturate
-        The nonlinear terms see each regressor only up to this share of its training range
-        beyond that range, so they stay bounded. ``None`` lets them grow.
+    saturate : float or None, default 0.5
+        The nonlinear terms see each regressor only up to this share of its training range beyond
+        that range, so they stay bounded. ``None`` lets them grow.
+
+    References
+    ----------
+    S. Chen, S. A. Billings and W. Luo, "Orthogonal least squares methods and their application to
+    non-linear system identification", International Journal of Control 50(5), 1989.
+
+    Examples
+    --------
+    >>> from scipy.signal import lfilter
+    >>> u = np.random.default_rng(0).normal(size=200)
+    >>> data = pid.Data(u, lfilter([0, 1], [1, -0.8], 0.4 * u + 0.1 * u**2))
+    >>> model = pid.PolynomialNARX(na=1, nb=1, degree=2).fit(data)
+    >>> round(model.parameters["u(t-1)^2"], 3)
+    0.1
     """
 
     _: KW_ONLY

@@ -26,22 +26,38 @@ _SEARCHED_ROWS, _STARTS_RACED = 10_000, 6
 
 @dataclass(frozen=True)
 class ProcessModel(Structure[FittedProcess], name="process"):
-    """Kp (1 + Tz s) exp(-Td s) / (s (1 + Tp1 s) (1 + Tp2 s) (1 + Tp3 s)), or some of its factors.
+    """A gain, time constants and a dead time, in continuous time.
 
-    The default is a first-order lag with a dead time. Times are in the units of the sample time,
-    and inputs are held between samples.
+    Each path from an input to an output has some of the factors of::
+
+        Kp (1 + Tz s) exp(-Td s) / (s (1 + Tp1 s) (1 + Tp2 s) (1 + Tp3 s))
+
+    The default is a first-order lag with a dead time. Times are in the unit of ``data.dt``, and
+    inputs are held between samples. No first guess is needed.
 
     Parameters
     ----------
-    poles
+    poles : int, default 1
         The number of time constants, from 0 to 3.
-    zero, delay, integrator
-        Whether there is a factor 1 + Tz s, a dead time Td, which need not be whole samples, and
-        a factor 1 / s.
-    resonant
+    zero : bool, default False
+        Whether there is a factor 1 + Tz s.
+    delay : bool, default True
+        Whether there is a dead time Td, which need not be whole samples.
+    integrator : bool, default False
+        Whether there is a factor 1 / s.
+    resonant : bool, default False
         Put 1 + 2 Zeta Tw s + (Tw s)^2 in place of the first two time constants.
-    max_delay
+    max_delay : float, optional
         The longest dead time to consider. By default, half of the longest experiment.
+
+    Examples
+    --------
+    >>> t = np.arange(200.0)
+    >>> y = 8 * (1 - np.exp(-np.maximum(t - 27, 0) / 25))
+    >>> y += np.random.default_rng(0).normal(0, 0.01, 200)
+    >>> model = pid.ProcessModel().fit(pid.Data(4.0 * (t >= 20), y, dt=1))
+    >>> [round(model.parameters[name], 1) for name in ("Kp", "Tp1", "Td")]
+    [2.0, 25.0, 7.0]
     """
 
     poles: int = 1

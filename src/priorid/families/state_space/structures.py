@@ -51,12 +51,36 @@ _NETWORKS: list[tuple[str, int, int, Activation, Horizons, float]] = [
 
 @dataclass(frozen=True)
 class StateSpace(Structure[StateSpaceModel], name="state-space"):
-    """x(t+1) = A x + B u + K e and y = C x + D u + e, with offsets and ``order`` states.
+    """A linear state-space model in innovation form.
 
-    ``nk`` is the delay of each input, and 0 gives it a direct term D. The fit starts from a
-    subspace estimate, and the data chooses its disturbance model; K is fitted afterwards. With
-    ``horizon=1``, the default for a time series, it minimises the one-step error over K as well.
-    A mode that is unstable or slower than the record stays only if the data needs it.
+    Apart from offsets, the model is::
+
+        x(t+1) = A x(t) + B u(t) + K e(t)
+        y(t)   = C x(t) + D u(t) + e(t)
+
+    The fit starts from a subspace estimate, and the data chooses its disturbance model; K is fitted
+    afterwards. With ``horizon=1``, the default for a time series, it minimises the one-step error
+    over K as well. A mode that is unstable or slower than the record stays only if the data needs
+    it. ``model.matrices()`` gives A, B, C, D and K.
+
+    Parameters
+    ----------
+    order : int
+        The number of states. Delays do not count.
+    nk : int, list or dict, default 1
+        The delay of each input, in samples. 0 gives it a direct term D.
+
+    References
+    ----------
+    L. Ljung, System Identification: Theory for the User, 2nd ed., 1999, sections 4.3 and 10.6.
+
+    Examples
+    --------
+    >>> from scipy.signal import lfilter
+    >>> u, e = np.random.default_rng(0).normal(size=(2, 200))
+    >>> data = pid.Data(u, lfilter([0, 0.4], [1, -0.8], u) + 0.02 * e)
+    >>> pid.StateSpace(1).fit(data).poles.real.round(2)
+    array([0.8])
     """
 
     order: int
@@ -166,11 +190,38 @@ def _pole_limit(model: StateSpaceModel, rows: int) -> tuple[float, float]:
 
 @dataclass(frozen=True)
 class NonlinearStateSpace(StateSpace, name="nonlinear-state-space"):
-    """A :class:`StateSpace` with a layer of ``units`` in x(t+1), and of ``output_units`` in y.
+    """A :class:`StateSpace` model plus a layer of units in each of its equations.
 
-    ``"tanh"`` units level off, as friction and saturation do. ``"softabs"`` units,
-    sqrt(1 + a^2) - 1, go on in straight lines, and suit products, kinks and rectifiers. ``seed``
-    gives the units' first weights. ``Ridge()`` is added unless the priors have one.
+    With g the activation, and apart from offsets, the model is::
+
+        x(t+1) = A x + B u + V g(W [x, u] + b)
+        y(t)   = C x + D u + V_y g(W_y [x, u] + b_y)
+
+    ``Ridge()`` is added unless the priors have one.
+
+    Parameters
+    ----------
+    order : int
+        The number of states. Delays do not count.
+    nk : int, list or dict, default 1
+        The delay of each input, in samples. Only an input with ``nk=0`` acts on y(t) directly.
+    units : int, default 8
+        The number of units in the state equation.
+    output_units : int, default 2
+        The number of units in the output equation.
+    activation : {"tanh", "softabs"}, default "tanh"
+        Units of ``"tanh"`` level off, as friction and saturation do. Those of ``"softabs"``, sqrt(1
+        + a^2) - 1, go on in straight lines, and suit products, kinks and rectifiers.
+    seed : int, default 0
+        Fixes the units' first weights.
+
+    Examples
+    --------
+    >>> from priorid.systems import REACTOR
+    >>> train, test = REACTOR.experiment(500).split(0.7)
+    >>> structure = pid.NonlinearStateSpace(2, units=2, output_units=0)
+    >>> structure.fit(train, max_iterations=30).score(test).fit > 85
+    array([ True])
     """
 
     _: KW_ONLY

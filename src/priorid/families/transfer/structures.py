@@ -159,22 +159,38 @@ def _discrete_paths(data: Data, output: int, nb: Orders, nf: Orders, nk: Orders)
 
 @dataclass(frozen=True)
 class OutputError(_Transfer, name="output-error"):
-    """y = B(q) / F(q) u + e, summed over the inputs, about the signals' means.
+    """A discrete transfer function, with white noise on the output.
 
-    B = b1 q^-nk + .. + b_nb q^(-nk-nb+1) and F = 1 + f1 q^-1 + .. + f_nf q^-nf. Each input has its
-    own B and F for each output. The fit minimises the errors of a free run, which is consistent
-    for any noise in open loop, but not under feedback.
+    About the signals' means, and summed over the inputs, the model is::
+
+        y = B(q) / F(q) u + e
+        B = b1 q^-nk + .. + b_nb q^-(nk+nb-1),    F = 1 + f1 q^-1 + .. + f_nf q^-nf
+
+    Each input has its own B and F for each output. The fit minimises the errors of a free run,
+    which is consistent for any noise in open loop, but not under feedback.
 
     Parameters
     ----------
-    nb, nf, nk
-        The number of coefficients in B, the number of poles, and the delay in samples. Each is
-        one number, one for each input in turn, or one for each by name. ``nb=0`` leaves an input
-        out.
+    nb : int, list or dict
+        The number of coefficients in B: one number, one for each input in turn, or one for each by
+        name. 0 leaves an input out.
+    nf : int, list or dict
+        The number of poles.
+    nk : int, list or dict, default 1
+        The delay, in samples.
 
     References
     ----------
     L. Ljung, System Identification: Theory for the User, 2nd ed., 1999, section 4.2.
+
+    Examples
+    --------
+    >>> from scipy.signal import lfilter
+    >>> u, e = np.random.default_rng(0).normal(size=(2, 200))
+    >>> data = pid.Data(u, lfilter([0, 0.4], [1, -0.8], u) + 0.02 * e)
+    >>> model = pid.OutputError(nb=1, nf=1).fit(data)
+    >>> round(model.parameters["b1"], 2), round(model.parameters["f1"], 2)
+    (0.4, -0.8)
     """
 
     nb: Orders
@@ -199,7 +215,11 @@ class OutputError(_Transfer, name="output-error"):
 
 @dataclass(frozen=True)
 class BoxJenkins(_Transfer, name="box-jenkins"):
-    """y = B(q) / F(q) u + C(q) / D(q) e: an :class:`OutputError` model with coloured noise.
+    """An :class:`OutputError` model with coloured noise.
+
+    The model is::
+
+        y = B(q) / F(q) u + C(q) / D(q) e
 
     The fit minimises one-step prediction errors. That is consistent under feedback too, if C / D
     can express the noise. The plant must not be unstable, since the predictor runs it free.
@@ -207,14 +227,27 @@ class BoxJenkins(_Transfer, name="box-jenkins"):
 
     Parameters
     ----------
-    nb, nf, nk
-        As for :class:`OutputError`.
-    nc, nd
+    nb : int, list or dict
+        The number of coefficients in B: one number, one for each input in turn, or one for each by
+        name. 0 leaves an input out.
+    nc, nd : int
         The orders of C and D.
+    nf : int, list or dict
+        The number of poles.
+    nk : int, list or dict, default 1
+        The delay, in samples.
 
     References
     ----------
     L. Ljung, System Identification: Theory for the User, 2nd ed., 1999, section 4.2.
+
+    Examples
+    --------
+    >>> from scipy.signal import lfilter
+    >>> u, e = np.random.default_rng(0).normal(size=(2, 1000))
+    >>> y = lfilter([0, 0.4], [1, -0.8], u) + lfilter([0.1], [1, -0.9], e)
+    >>> pid.BoxJenkins(nb=1, nc=0, nd=1, nf=1).fit(pid.Data(u, y)).disturbance.D.round(1)
+    array([[ 1. , -0.9]])
     """
 
     nb: Orders
@@ -258,20 +291,34 @@ class BoxJenkins(_Transfer, name="box-jenkins"):
 
 @dataclass(frozen=True)
 class TransferFunction(_Transfer, name="transfer-function"):
-    """(b_m s^m + .. + b0) exp(-Td s) / (s^n + .. + f1 s + f0), from each input to each output.
+    """A continuous transfer function with a dead time, from each input to each output.
+
+    Each path is::
+
+        (b_m s^m + .. + b1 s + b0) exp(-Td s) / (s^n + .. + f1 s + f0)
 
     The coefficients are free, so the plant may be resonant, integrating or unstable. Times are in
-    the units of the sample time, and inputs are held between samples.
+    the unit of ``data.dt``, and inputs are held between samples.
 
     Parameters
     ----------
-    poles, zeros
-        The degrees n and m, with m at most n. Each is one number, one for each input in turn, or
-        one for each by name.
-    delay
+    poles : int, list or dict
+        The degree n: one number, one for each input in turn, or one for each by name.
+    zeros : int, list or dict, default 0
+        The degree m, which is at most n.
+    delay : bool, default True
         Whether there is a dead time Td, which need not be whole samples.
-    max_delay
+    max_delay : float, optional
         The longest dead time to consider. By default, half of the longest experiment.
+
+    Examples
+    --------
+    >>> from scipy.signal import lfilter
+    >>> u, e = np.random.default_rng(0).normal(size=(2, 200))
+    >>> data = pid.Data(u, lfilter([0, 0.4], [1, -0.8], u) + 0.02 * e)
+    >>> model = pid.TransferFunction(poles=1, delay=False).fit(data)
+    >>> round(model.parameters["f0"], 2)  # -log(0.8)
+    0.22
     """
 
     poles: Orders

@@ -18,25 +18,37 @@ HIGHEST_ORDER = 30
 
 @dataclass(frozen=True)
 class Noise(Storable, kind="pem.noise"):
-    """A disturbance H(q) e on each output's account, with H = C / D or C / (D (1 - 1/q)).
+    """The structure of a disturbance model, for ``fit(data, noise=...)``.
+
+    Each output has a disturbance H(q) e of its own, with H = C / D, or C / (D (1 - 1/q)) if it is
+    integrated.
 
     Parameters
     ----------
-    nc, nd
+    nc, nd : int, default 0
         The orders of the monic polynomials C and D.
-    integrated
+    integrated : bool, default False
         Whether the disturbance wanders without returning, as drift and load steps do.
-    at
-        Where it acts. ``"output"`` is y = plant(u) + H e, as in a Box-Jenkins model.
-        ``"input"`` is a load that passes through the plant, beside measurement noise. Its
-        predictor is a steady Kalman filter with a fitted gain, and is the only one that is
-        stable for an integrating or unstable plant. ``"equation"`` is y(t) = f(phi(t)) + H e,
-        which makes a NARX structure NARMAX. By default it is the equation of a NARX structure,
-        and otherwise whichever of the first two predicts the data better.
+    at : {"output", "input", "equation"}, optional
+        Where it acts. ``"output"`` is y = plant(u) + H e, as in a Box-Jenkins model. ``"input"`` is
+        a load that passes through the plant, beside measurement noise. Its predictor is a steady
+        Kalman filter with a fitted gain, and is the only one that is stable for an integrating or
+        unstable plant. ``"equation"`` is y(t) = f(phi(t)) + H e, which makes a NARX structure
+        NARMAX. By default it is the equation of a NARX structure, and otherwise whichever of the
+        first two predicts the data better.
 
     References
     ----------
     L. Ljung, System Identification: Theory for the User, 2nd ed., 1999, sections 4.2 and 4.3.
+
+    Examples
+    --------
+    >>> from scipy.signal import lfilter
+    >>> u, e = np.random.default_rng(0).normal(size=(2, 500))
+    >>> drifting = pid.Data(u, lfilter([0, 0.4], [1, -0.8], u) + 0.02 * e.cumsum())
+    >>> noise = pid.Noise(integrated=True, at="output")
+    >>> pid.StateSpace(1).fit(drifting, noise=noise).linearize().gain.round(1)
+    array([[2.]])
     """
 
     nc: int = 0

@@ -78,9 +78,25 @@ class _Custom(Prior):
 
 @dataclass(frozen=True)
 class Equality(_Custom):
-    """``function(parameters)`` is zero. It gets the parameters by name, in the user's units.
+    """The constraint that your function of the parameters is zero.
 
-    It may return one number or several. ``name`` is what summaries and errors call it.
+    Parameters
+    ----------
+    function : callable
+        A smooth function of a dict of the parameters, in the data's units. It may return one number
+        or several.
+    name : str, optional
+        What summaries and errors call the constraint.
+
+    Examples
+    --------
+    >>> from scipy.signal import lfilter
+    >>> u = np.random.default_rng(0).normal(size=200)
+    >>> data = pid.Data(u, lfilter([0, 0.4], [1, -0.8], u))
+    >>> product = pid.Equality(lambda p: p["y(t-1)"] * p["u(t-1)"] - 0.3)
+    >>> found = pid.ARX(1, 1).fit(data, [product]).parameters
+    >>> round(found["y(t-1)"] * found["u(t-1)"], 6)
+    0.3
     """
 
     equal = True
@@ -88,6 +104,24 @@ class Equality(_Custom):
 
 @dataclass(frozen=True)
 class Inequality(_Custom):
-    """``function(parameters)`` is at most zero. In all else it is like :class:`Equality`."""
+    """The constraint that your function of the parameters is at most zero.
+
+    Parameters
+    ----------
+    function : callable
+        A smooth function of a dict of the parameters, in the data's units. It may return one number
+        or several.
+    name : str, optional
+        What summaries and errors call the constraint.
+
+    Examples
+    --------
+    >>> from scipy.signal import lfilter
+    >>> u = np.random.default_rng(0).normal(size=200)
+    >>> data = pid.Data(u, lfilter([0, 0.4], [1, -0.8], u))
+    >>> fast = pid.Inequality(lambda p: p["y(t-1)"] ** 2 - 0.49, name="speed")
+    >>> round(pid.ARX(1, 1).fit(data, [fast]).parameters["y(t-1)"], 6)
+    0.7
+    """
 
     equal = False

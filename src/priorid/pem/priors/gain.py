@@ -85,11 +85,34 @@ class _Gain(Measurement):
 
 @dataclass(frozen=True)
 class StaticGain(_Gain):
-    """The steady change of an output per unit change of an input: a value, or a range.
+    """A known steady change of an output per unit change of an input.
 
-    ``input`` and ``output`` name the channels if there are several. For a nonlinear model,
-    ``at`` gives the input levels at which the gain holds. With ``soft=True``, or a ``weight``, a
-    value is a penalty instead of a constraint.
+    It says nothing about stability, so add :class:`Stable` if you know that too.
+
+    Parameters
+    ----------
+    gain : float or (low, high)
+        A value, or a range with None for an open end.
+    soft : bool, default False
+        Make a value a penalty instead of a constraint, as for a measurement with errors.
+    weight : float, optional
+        The weight of that penalty, which implies ``soft``. By default FPECR chooses it.
+    input, output : str, optional
+        The channels, if there are several.
+    at : float, array_like or dict, optional
+        For a nonlinear model, the input levels at which it holds.
+
+    References
+    ----------
+    T. A. Johansen, "Constrained and regularized system identification", 1998.
+
+    Examples
+    --------
+    >>> from scipy.signal import lfilter
+    >>> u = np.random.default_rng(0).normal(size=200)
+    >>> data = pid.Data(u, lfilter([0, 0.4], [1, -0.8], u))
+    >>> pid.ARX(1, 1).fit(data, [pid.StaticGain((2.1, 3))]).linearize().gain.round(3)
+    array([[2.1]])
     """
 
     gain: float | Range
@@ -108,11 +131,31 @@ class StaticGain(_Gain):
 
 @dataclass(frozen=True)
 class FrequencyResponse(_Gain):
-    """The complex gain from an input to an output at some angular frequencies.
+    """A known complex gain from an input to an output, at some frequencies.
 
-    ``frequencies`` are in radians per unit of time, or per sample if the data has no ``dt``. For
-    a gain m and a phase p in radians, the response is ``m * np.exp(1j * p)``. The keywords are
-    those of :class:`StaticGain`.
+    Parameters
+    ----------
+    frequencies : array_like, (n,)
+        In radians per unit of time, or per sample if the data has no ``dt``.
+    responses : array_like of complex, (n,)
+        For a gain m and a phase p in radians, the response is ``m * np.exp(1j * p)``.
+    soft : bool, default False
+        Make a value a penalty instead of a constraint, as for a measurement with errors.
+    weight : float, optional
+        The weight of that penalty, which implies ``soft``. By default FPECR chooses it.
+    input, output : str, optional
+        The channels, if there are several.
+    at : float, array_like or dict, optional
+        For a nonlinear model, the input levels at which it holds.
+
+    Examples
+    --------
+    >>> from scipy.signal import lfilter
+    >>> u = np.random.default_rng(0).normal(size=200)
+    >>> data = pid.Data(u, lfilter([0, 0.4], [1, -0.8], u))
+    >>> model = pid.ARX(2, 2).fit(data, [pid.FrequencyResponse([0.5], [0.3 - 0.8j])])
+    >>> model.linearize().frequency_response([0.5]).round(3).item()
+    (0.3-0.8j)
     """
 
     frequencies: ArrayLike

@@ -32,7 +32,21 @@ _SIGNS: dict[object, tuple[float, float]] = {
 
 @dataclass(frozen=True)
 class Fixed(Prior):
-    """These parameters have exactly these values: ``Fixed({"y(t-1)": 0.9})``."""
+    """The constraint that some parameters have exactly these values.
+
+    Parameters
+    ----------
+    values : dict of str to float
+        By name, in the data's units. In a name, ``...`` stands for any text.
+
+    Examples
+    --------
+    >>> from scipy.signal import lfilter
+    >>> u = np.random.default_rng(0).normal(size=200)
+    >>> data = pid.Data(u, lfilter([0, 0.4], [1, -0.8], u))
+    >>> round(pid.ARX(1, 1).fit(data, [pid.Fixed({"y(t-1)": 0.9})]).parameters["y(t-1)"], 6)
+    0.9
+    """
 
     values: Mapping[str, float]
 
@@ -45,7 +59,22 @@ class Fixed(Prior):
 
 @dataclass(frozen=True)
 class Bounds(Prior):
-    """These parameters lie in these ranges: ``Bounds({"y(t-1)": (0, 1), "u(t)": (None, 2)})``."""
+    """The constraint that some parameters lie in these ranges.
+
+    Parameters
+    ----------
+    ranges : dict of str to (low, high)
+        None is an open end. By name, in the data's units. In a name, ``...`` stands for any text.
+
+    Examples
+    --------
+    >>> from scipy.signal import lfilter
+    >>> u = np.random.default_rng(0).normal(size=200)
+    >>> data = pid.Data(u, lfilter([0, 0.4], [1, -0.8], u))
+    >>> model = pid.ARX(1, 1).fit(data, [pid.Bounds({"u(t-1)": (None, 0.3)})])
+    >>> round(model.parameters["u(t-1)"], 6)
+    0.3
+    """
 
     ranges: Mapping[str, Range]
 
@@ -61,7 +90,22 @@ class Bounds(Prior):
 
 @dataclass(frozen=True)
 class Sign(Prior):
-    """These parameters have these signs, or are zero: ``Sign({"u(t-1)": "+"})``."""
+    """The constraint that some parameters have these signs, or are zero.
+
+    Parameters
+    ----------
+    signs : dict of str to {"+", "-"}
+        By name, in the data's units. In a name, ``...`` stands for any text.
+
+    Examples
+    --------
+    >>> from scipy.signal import lfilter
+    >>> u, e = np.random.default_rng(0).normal(size=(2, 200))
+    >>> data = pid.Data(u, lfilter([0, 0.4], [1, -0.8], u) + 0.02 * e)
+    >>> model = pid.FIR(nb=40).fit(data, [pid.Sign({"u(...)": "+"})])
+    >>> all(model.parameters[f"u(t-{lag})"] > -1e-8 for lag in range(1, 41))
+    True
+    """
 
     signs: Mapping[str, str | int]
 
@@ -76,10 +120,24 @@ class Sign(Prior):
 
 @dataclass(frozen=True)
 class LinearConstraint(Prior):
-    """A weighted sum of parameters has a value, or lies in a range, as in a balance equation.
+    """The constraint that a weighted sum of parameters has a value, as in a balance equation.
 
-    ``LinearConstraint({"y(t-1)": 1, "u(t-1)": 1}, 1)`` makes the two sum to one, and
-    ``(None, 1)`` in place of ``1`` makes that their upper limit.
+    Parameters
+    ----------
+    coefficients : dict of str to float
+        The weight of each parameter in the sum, by name.
+    value : float or (low, high)
+        The sum's value, or its range with None for an open end.
+
+    Examples
+    --------
+    >>> from scipy.signal import lfilter
+    >>> u = np.random.default_rng(0).normal(size=200)
+    >>> data = pid.Data(u, lfilter([0, 0.4], [1, -0.8], u))
+    >>> balance = pid.LinearConstraint({"y(t-1)": 1, "u(t-1)": 1}, 1)
+    >>> found = pid.ARX(1, 1).fit(data, [balance]).parameters
+    >>> round(found["y(t-1)"] + found["u(t-1)"], 6)
+    1.0
     """
 
     coefficients: Mapping[str, float]
@@ -101,9 +159,25 @@ class LinearConstraint(Prior):
 
 @dataclass(frozen=True)
 class NearValues(Prior):
-    """Pull these parameters toward the values that you believe: ``NearValues({"y(t-1)": 0.9})``.
+    """A penalty on the distance of some parameters from the values that you believe.
 
-    The penalty is ``weight`` times the sum of squared distances, scaled as in ``Ridge``.
+    It is ``weight`` times the sum of the squared distances, scaled as in :class:`Ridge`.
+
+    Parameters
+    ----------
+    values : dict of str to float
+        By name, in the data's units. In a name, ``...`` stands for any text.
+    weight : float, optional
+        By default, the one that minimises FPECR.
+
+    Examples
+    --------
+    >>> from scipy.signal import lfilter
+    >>> u = np.random.default_rng(0).normal(size=200)
+    >>> data = pid.Data(u, lfilter([0, 0.4], [1, -0.8], u))
+    >>> model = pid.ARX(1, 1).fit(data, [pid.NearValues({"y(t-1)": 0.9}, weight=1)])
+    >>> round(model.parameters["y(t-1)"], 2)  # Between the data's 0.8 and the belief.
+    0.85
     """
 
     values: Mapping[str, float]

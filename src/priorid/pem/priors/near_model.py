@@ -22,10 +22,30 @@ _FARTHEST = 1.0
 
 @dataclass(frozen=True)
 class NearModel(Prior):
-    """Pull the fit toward the behaviour of ``model``, which may be of any kind and order.
+    """A penalty on the difference from the behaviour of a known model.
 
-    The known model is run from points of the training data, under random inputs that cover
-    their range. The penalty is the mean squared error of the new model on those runs.
+    The known model is run from points of the training data, under random inputs that cover their
+    range. The penalty is the mean squared error of the new model on those runs.
+
+    Parameters
+    ----------
+    model : Model
+        A model of any kind and order, with the same channels.
+    weight : float, optional
+        By default, the one that minimises FPECR.
+
+    References
+    ----------
+    T. A. Johansen, "Constrained and regularized system identification", 1998.
+
+    Examples
+    --------
+    >>> from scipy.signal import lfilter
+    >>> u, e = np.random.default_rng(0).normal(size=(2, 200))
+    >>> data = pid.Data(u, lfilter([0, 0.4], [1, -0.8], u) + 0.02 * e)
+    >>> old = pid.ARX(1, 1).fit(data)
+    >>> pid.ARX(2, 2).fit(data[:20], [pid.NearModel(old, weight=1)]).linearize().gain.round(1)
+    array([[2.]])
     """
 
     model: Model

@@ -11,9 +11,28 @@ from priorid.pem.priors.base import Penalty, WeightedPrior
 
 @dataclass(frozen=True)
 class Ridge(WeightedPrior):
-    """Add ``weight * theta' theta`` to the mean squared error, with scaled channels.
+    """A penalty on the sum of the squared parameters.
 
-    The constant is not penalised. FPECR chooses a weight that is left open.
+    It adds ``weight * theta' theta`` to the mean squared error, with every channel scaled by its
+    standard deviation. The constant is not penalised.
+
+    Parameters
+    ----------
+    weight : float, optional
+        By default, the one that minimises FPECR.
+
+    References
+    ----------
+    T. A. Johansen, "Constrained and regularized system identification", 1998.
+
+    Examples
+    --------
+    >>> from scipy.signal import lfilter
+    >>> u, e = np.random.default_rng(0).normal(size=(2, 200))
+    >>> data = pid.Data(u, lfilter([0, 0.4], [1, -0.8], u) + 0.02 * e)
+    >>> plain, shrunk = pid.ARX(5, 5).fit(data), pid.ARX(5, 5).fit(data, [pid.Ridge(0.1)])
+    >>> shrunk.criteria.d1 < plain.criteria.d1  # The effective degrees of freedom.
+    True
     """
 
     def bind(self, model: ParametricModel, data: Data) -> Penalty:

@@ -262,12 +262,34 @@ class _Shape(Prior):
 
 @dataclass(frozen=True)
 class Monotone(_Shape):
-    """The steady output never falls when ``input`` rises; with ``decreasing``, it never rises.
+    """The constraint that the steady output never falls when an input rises.
 
-    It holds at ``points`` levels of the input, ``over`` its training range by default, with any
-    other inputs at their means or ``at`` the levels given. Beyond those levels the model goes on
-    with its slope at the edge, unless ``over`` ends inside the data. If ``input`` names a
-    regressor, such as ``"u(t-1)"``, it is the one-step prediction that is monotone in it.
+    Beyond the levels at which it is enforced, the model goes on with its slope at the edge, unless
+    ``over`` ends inside the data.
+
+    Parameters
+    ----------
+    input : str, optional
+        The input, if there are several. If it names a regressor, such as ``"u(t-1)"``, it is the
+        one-step prediction that has the shape.
+    output : str, optional
+        The output, if there are several.
+    over : (low, high), optional
+        The range of the input. By default that of the training data.
+    at : float, array_like or dict, optional
+        The levels of the other inputs. By default their means.
+    points : int, default 41
+        The number of levels at which it is enforced.
+    decreasing : bool, default False
+        The output never rises instead.
+
+    Examples
+    --------
+    >>> from priorid.systems import REACTOR
+    >>> train, test = REACTOR.experiment(500).split(0.7)
+    >>> model = pid.PolynomialNARX(2, 2).fit(train, [pid.Stable(), pid.Monotone()])
+    >>> bool((np.diff(model.static_curve([60, 80, 100, 120]).y[:, 0]) >= 0).all())
+    True
     """
 
     _: KW_ONLY
@@ -293,7 +315,35 @@ class Monotone(_Shape):
 
 @dataclass(frozen=True)
 class Convex(_Shape):
-    """The steady output is convex in ``input``, or ``concave``. See :class:`Monotone`."""
+    """The constraint that the steady output is convex in an input.
+
+    Beyond the levels at which it is enforced, the model goes on with its slope at the edge, unless
+    ``over`` ends inside the data.
+
+    Parameters
+    ----------
+    input : str, optional
+        The input, if there are several. If it names a regressor, such as ``"u(t-1)"``, it is the
+        one-step prediction that has the shape.
+    output : str, optional
+        The output, if there are several.
+    over : (low, high), optional
+        The range of the input. By default that of the training data.
+    at : float, array_like or dict, optional
+        The levels of the other inputs. By default their means.
+    points : int, default 41
+        The number of levels at which it is enforced.
+    concave : bool, default False
+        The output is concave instead.
+
+    Examples
+    --------
+    >>> from priorid.systems import REACTOR
+    >>> train, test = REACTOR.experiment(500).split(0.7)
+    >>> model = pid.PolynomialNARX(2, 2).fit(train, [pid.Stable(), pid.Convex()])
+    >>> bool((np.diff(model.static_curve([90, 98, 106]).gain.ravel()) >= 0).all())
+    True
+    """
 
     _: KW_ONLY
     concave: bool = False

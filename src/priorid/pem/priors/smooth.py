@@ -22,11 +22,29 @@ _FINAL_VARIANCE = 1e-3
 
 @dataclass(frozen=True)
 class Smooth(WeightedPrior):
-    """Penalise the curvature of a nonlinear NARX model: the mean of its squared Hessian.
+    """A penalty on the curvature of a nonlinear NARX model.
 
-    The mean is over the training samples and the box around them. For random normal directions
-    v and w, (v'Hw)^2 has the squared Frobenius norm of H as its expectation, so four
-    evaluations a point suffice, however many regressors there are.
+    It is the mean squared Frobenius norm of the Hessian H of the predictor, with scaled channels,
+    over the training samples and the box around them. For random normal directions v and w,
+    (v'Hw)^2 has that norm as its expectation, so four evaluations a point suffice, however many
+    regressors there are.
+
+    Parameters
+    ----------
+    weight : float, optional
+        By default, the one that minimises FPECR.
+
+    References
+    ----------
+    T. A. Johansen, "Constrained and regularized system identification", 1998.
+
+    Examples
+    --------
+    >>> from priorid.systems import REACTOR
+    >>> train, test = REACTOR.experiment(500).split(0.7)
+    >>> structure = pid.PolynomialNARX(2, 2, terms="all")
+    >>> structure.fit(train, [pid.Smooth(0.01)]).criteria.d1 < structure.fit(train).criteria.d1
+    True
     """
 
     def bind(self, model: ParametricModel, data: Data) -> Penalty:
@@ -59,7 +77,21 @@ class Smooth(WeightedPrior):
 
 @dataclass(frozen=True)
 class SmoothRegimes(WeightedPrior):
-    """Penalise the squared differences between the scaled local models of neighbouring regimes."""
+    """A penalty on the differences between neighbouring models of a :class:`LocalLinear`.
+
+    Parameters
+    ----------
+    weight : float, optional
+        By default, the one that minimises FPECR.
+
+    Examples
+    --------
+    >>> from priorid.systems import REACTOR
+    >>> train, test = REACTOR.experiment(500).split(0.7)
+    >>> structure = pid.LocalLinear(2, 2, schedule="coolant(t-1)", regimes=6)
+    >>> structure.fit(train, [pid.SmoothRegimes()]).criteria.d1 < structure.fit(train).criteria.d1
+    True
+    """
 
     def bind(self, model: ParametricModel, data: Data) -> Penalty:
         if not isinstance(model, NarxModel) or (differences := model.regime_differences()) is None:
@@ -71,11 +103,32 @@ class SmoothRegimes(WeightedPrior):
 
 @dataclass(frozen=True)
 class SmoothImpulse(WeightedPrior):
-    """Expect each channel's coefficients g_0, g_1, .. to vary smoothly and to die out.
+    """A penalty on an impulse response that is rough or does not die out.
 
-    The penalty is g'K^-1 g with K_ij = decay^max(i, j), the tuned/correlated kernel. In an FIR
-    model the coefficients are the impulse response; in an ARX model, those of its predictor. By
-    default ``decay`` makes the variance fall a thousandfold over the lags.
+    For each channel's coefficients g, it is g' K^-1 g with K_ij = decay^max(i, j), the
+    tuned/correlated kernel. In an FIR model the coefficients are the impulse response; in an ARX
+    model, those of its predictor.
+
+    Parameters
+    ----------
+    weight : float, optional
+        By default, the one that minimises FPECR.
+    decay : float, optional
+        Between 0 and 1. By default the variance falls a thousandfold over the lags.
+
+    References
+    ----------
+    T. Chen, H. Ohlsson and L. Ljung, "On the estimation of transfer functions, regularizations and
+    Gaussian processes - Revisited", Automatica 48(8), 2012.
+
+    Examples
+    --------
+    >>> from scipy.signal import lfilter
+    >>> u, e = np.random.default_rng(0).normal(size=(2, 200))
+    >>> data = pid.Data(u, lfilter([0, 0.4], [1, -0.8], u) + 0.02 * e)
+    >>> model = pid.FIR(nb=40).fit(data[:70], [pid.SmoothImpulse()])  # 30 rows for 41 parameters
+    >>> model.linearize().gain.round(1)
+    array([[1.9]])
     """
 
     _: KW_ONLY

@@ -30,14 +30,31 @@ _DEFAULT_LEVELS = 5
 
 @dataclass(frozen=True)
 class Stable(Prior):
-    """Every pole lies inside the circle of this ``radius``.
+    """The constraint that every pole lies inside a circle.
 
     - A linear model is stable, and one that already was is unchanged.
-    - A model that is a linear part plus a bounded one gets a stable linear part, so bounded
-      inputs give bounded outputs.
+    - A linear part plus a bounded one gets a stable linear part, so bounded inputs give
+      bounded outputs.
     - Any other model is stable near its steady states at five levels of the inputs.
 
-    ``at`` asks for that local stability at the given input levels, on any nonlinear model.
+    Parameters
+    ----------
+    radius : float, default 1
+        The circle's radius. Below 1, it also bounds how slow a mode can be.
+    at : float, array or dict, optional
+        Input levels at which a nonlinear model is to be locally stable too.
+
+    References
+    ----------
+    T. A. Johansen, "Constrained and regularized system identification", 1998.
+
+    Examples
+    --------
+    >>> from scipy.signal import lfilter
+    >>> u = np.random.default_rng(0).normal(size=200)
+    >>> data = pid.Data(u, lfilter([0, 0.4], [1, -0.8], u))
+    >>> round(pid.ARX(1, 1).fit(data, [pid.Stable(radius=0.7)]).parameters["y(t-1)"], 3)
+    0.7
     """
 
     radius: float = 1.0

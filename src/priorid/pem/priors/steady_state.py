@@ -17,11 +17,31 @@ from priorid.pem.qp import Rows
 
 @dataclass(frozen=True)
 class SteadyState(Measurement):
-    """The plant can rest at the outputs ``y`` under the inputs ``u``, at one point or several.
+    """Known points at which the plant can rest.
 
-    Each is an array of (points, channels), or has an entry for each channel by name. With
-    ``soft=True``, or a ``weight``, the points are noisy data: the penalty is their mean squared
-    error. For a NARX model that is the error of one step from the steady state.
+    Parameters
+    ----------
+    u, y : float, array_like or dict
+        The inputs and the outputs, each (points, channels), or with an entry for each channel by
+        name.
+    soft : bool, default False
+        Take the points as noisy data. The penalty is their mean squared error: for a NARX model,
+        that of one step from the steady state.
+    weight : float, optional
+        The weight of that penalty, which implies ``soft``. By default FPECR chooses it.
+
+    References
+    ----------
+    T. A. Johansen, "Constrained and regularized system identification", 1998.
+
+    Examples
+    --------
+    >>> from scipy.signal import lfilter
+    >>> u = np.random.default_rng(0).normal(size=200)
+    >>> data = pid.Data(u, lfilter([0, 0.4], [1, -0.8], u))
+    >>> model = pid.ARX(1, 1).fit(data, [pid.SteadyState(u=5, y=11)])
+    >>> model.steady_state(5)[0].round(3)
+    array([11.])
     """
 
     u: Levels

@@ -14,11 +14,39 @@ from priorid.report.plot.canvas import GUIDE, Panels, Target, label_grid, panels
 def residuals(
     model: Model, data: Data, *, lags: int = 25, level: float = 0.99, ax: Target = None
 ) -> Panels:
-    """Correlations of the one-step errors e, on (outputs, 1 + inputs) axes.
+    """Plot the correlation of the one-step errors e with themselves and with each input.
 
-    The first column has e(t) against e(t - lag), and the others e(t) against u(t - lag). Each lag
-    of a perfect model stays in the grey band with probability ``level``. Its half width is
-    z / sqrt(N), and for an input z sqrt(sum_k r_e(k) r_u(k) / N), which is Bartlett's formula.
+    The grey band has the half width z / sqrt(N), and for an input z sqrt(sum_k r_e(k) r_u(k) / N),
+    which is Bartlett's formula.
+
+    Parameters
+    ----------
+    model : Model
+        A model of any kind.
+    data : Data
+        The log to predict.
+    lags : int, default 25
+        The largest lag.
+    level : float, default 0.99
+        The probability with which each lag of a perfect model stays in the band.
+    ax : Axes, array of Axes or Figure, optional
+        Where to draw. By default in a new figure.
+
+    Returns
+    -------
+    ndarray of Axes, (outputs, 1 + inputs)
+        The first column has e(t) against e(t - lag), and the others e(t) against u(t - lag).
+
+    References
+    ----------
+    L. Ljung, System Identification: Theory for the User, 2nd ed., 1999, section 16.6.
+
+    Examples
+    --------
+    >>> from priorid.systems import REACTOR
+    >>> data = REACTOR.experiment(300)
+    >>> model = pid.ARX(2, 2).fit(data)
+    >>> axes = pid.plot.residuals(model, data)
     """
     found = correlations(model, data, lags, level)
     grid = panels(ax, len(found), len(found[0]), height=1.8, sharex="col", sharey="row")

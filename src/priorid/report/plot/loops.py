@@ -12,10 +12,27 @@ _COLOURS = {"tuned": "C0", "current": "C1"}
 
 
 def tuning(result: Tuning, ax: Target = None) -> Panels:
-    """Each loop after a unit step in its set point and in a load, as tuned and as it is now.
+    """Plot each loop after a unit step in its set point and in a load, as tuned and as it is now.
 
-    The axes are (2 loops, 2): a row for each loop's output, and one for its input. Thin lines are
-    the other operating points of a nonlinear model.
+    Thin lines are the other operating points of a nonlinear model.
+
+    Parameters
+    ----------
+    result : Tuning
+        What :func:`priorid.tune_pid` returns.
+    ax : Axes, array of Axes or Figure, optional
+        Where to draw. By default in a new figure.
+
+    Returns
+    -------
+    ndarray of Axes, (2 loops, 2)
+        A row for each loop's output, and one for its input.
+
+    Examples
+    --------
+    >>> from scipy.signal import lti
+    >>> plant = pid.from_control(lti([2], [30, 1]), dt=1, delay=5)
+    >>> axes = pid.plot.tuning(pid.tune_pid(plant, current=(0.3, 40), derivative=False))
     """
     if not isinstance(result, Tuning):
         raise SettingError(f"Expected what tune_pid returns, got a {type(result).__name__}.")

@@ -27,10 +27,32 @@ def weights(
     regressors: Sequence[str] | None = None,
     ax: Target = None,
 ) -> Panels:
-    """The weights of ``model.query(...)`` or ``model.explain(...)``, on two axes.
+    """Plot the training rows that DWO weighs for one estimate.
 
-    The first has the training rows around the target, in the plane of two ``regressors``, with
-    areas that grow with the weights. The second says where in the log those rows are.
+    Parameters
+    ----------
+    model : Model
+        A DWO model.
+    query : Query
+        What its ``query`` or ``explain`` returns.
+    regressors : (str, str), optional
+        The plane to draw in. By default the newest input and the newest output.
+    ax : Axes, array of Axes or Figure, optional
+        Where to draw. By default in a new figure.
+
+    Returns
+    -------
+    ndarray of Axes
+        The first has the rows around the target, with areas that grow with the weights. The second
+        says where in the log those rows are.
+
+    Examples
+    --------
+    >>> from scipy.signal import lfilter
+    >>> u, e = np.random.default_rng(0).normal(size=(2, 200))
+    >>> data = pid.Data(u, lfilter([0, 0.4], [1, -0.8], u) + 0.02 * e)
+    >>> model = pid.DWO(1, 1, 1, Q=0.1, sigma=0.02, anchor=None).fit(data)
+    >>> axes = pid.plot.weights(model, model.query([0.5, 0.5]))
     """
     names, rows, w = model.weight_regressors, model.rows, query.weights
     if len(w) != len(rows.phi):

@@ -44,12 +44,35 @@ def step(
     bands: bool = True,
     ax: Target = None,
 ) -> Panels:
-    """The change in each output over the ``size`` of a step in each input: (outputs, inputs) axes.
+    """Plot the change in each output per unit of a step in each input.
 
-    The full model runs from rest under the inputs ``at``, by default their training means. A step
-    down is dashed, and shows only if the model is nonlinear. ``size`` defaults to half of each
-    input's standard deviation, and ``samples`` to the time that the response takes to settle.
-    ``bands`` shades where 95% of the model's draws lie.
+    The full model runs from rest. A step down is dashed, and shows only if the model is nonlinear.
+
+    Parameters
+    ----------
+    models : Model, list or dict
+        A dict gives the names for the legend.
+    at : float, array_like or dict, optional
+        The inputs to rest under. By default their training means.
+    size : float, array_like or dict, optional
+        The step in each input. By default half of its standard deviation.
+    samples : int, optional
+        The length. By default the time that the response takes to settle.
+    bands : bool, default True
+        Shade where 95% of the model's draws lie.
+    ax : Axes, array of Axes or Figure, optional
+        Where to draw. By default in a new figure.
+
+    Returns
+    -------
+    ndarray of Axes, (outputs, inputs)
+        One for each path.
+
+    Examples
+    --------
+    >>> from priorid.systems import REACTOR
+    >>> model = pid.ARX(2, 2).fit(REACTOR.experiment(300))
+    >>> axes = pid.plot.step(model, at=100, size=2)
     """
     by_name, first = _with_inputs(models)
     sizes = curves.step_sizes(first, size)
@@ -84,10 +107,29 @@ def step(
 def frequency(
     models: Several[Model], *, at: Levels | None = None, bands: bool = True, ax: Target = None
 ) -> Panels:
-    """Bode plots for small signals, at rest under the inputs ``at``: (2 outputs, inputs) axes.
+    """Draw Bode plots for small signals.
 
-    Each output has a row for the gain, in its units over the input's, and one for the phase.
-    ``bands`` shades where 95% of the model's draws lie.
+    Parameters
+    ----------
+    models : Model, list or dict
+        A dict gives the names for the legend.
+    at : float, array_like or dict, optional
+        The inputs to rest under. By default their training means.
+    bands : bool, default True
+        Shade where 95% of the model's draws lie.
+    ax : Axes, array of Axes or Figure, optional
+        Where to draw. By default in a new figure.
+
+    Returns
+    -------
+    ndarray of Axes, (2 outputs, inputs)
+        Each output has a row for the gain, in its units over the input's, and one for the phase.
+
+    Examples
+    --------
+    >>> from priorid.systems import REACTOR
+    >>> model = pid.ARX(2, 2).fit(REACTOR.experiment(300))
+    >>> axes = pid.plot.frequency(model)
     """
     by_name, first = _with_inputs(models)
     grid = panels(ax, 2 * len(first.outputs), len(first.inputs), height=1.7, sharex=True)
@@ -113,10 +155,31 @@ def frequency(
 def poles(
     models: Several[Model], *, at: Levels | None = None, bands: bool = True, ax: Target = None
 ) -> Axes:
-    """The poles for small signals, at rest under the inputs ``at``, and the unit circle.
+    """Plot the poles for small signals, and the unit circle.
 
-    ``bands`` adds those of the model's draws as dots. The poles at zero that only make a delay are
-    left out.
+    The poles at zero that only make a delay are left out.
+
+    Parameters
+    ----------
+    models : Model, list or dict
+        A dict gives the names for the legend.
+    at : float, array_like or dict, optional
+        The inputs to rest under. By default their training means.
+    bands : bool, default True
+        Add the poles of the model's draws as dots.
+    ax : Axes, array of Axes or Figure, optional
+        Where to draw. By default in a new figure.
+
+    Returns
+    -------
+    Axes
+        The complex plane.
+
+    Examples
+    --------
+    >>> from priorid.systems import REACTOR
+    >>> model = pid.ARX(2, 2).fit(REACTOR.experiment(300))
+    >>> axes = pid.plot.poles(model)
     """
     grid = panels(ax, 1, height=3.0)
     axes, reach, key = grid[0, 0], 1.0, dict[str, Artist]()
@@ -141,10 +204,31 @@ def poles(
 def static(
     models: Several[Model], *, at: Levels | None = None, bands: bool = True, ax: Target = None
 ) -> Panels:
-    """The steady outputs as each input sweeps its training range: (outputs, inputs) axes.
+    """Plot the steady outputs as each input sweeps its training range.
 
-    The other inputs stay ``at`` their training means. An unstable rest is dotted. ``bands`` shades
-    where 95% of the model's draws lie.
+    An unstable steady state is dotted.
+
+    Parameters
+    ----------
+    models : Model, list or dict
+        A dict gives the names for the legend.
+    at : float, array_like or dict, optional
+        The levels of the other inputs. By default their training means.
+    bands : bool, default True
+        Shade where 95% of the model's draws lie.
+    ax : Axes, array of Axes or Figure, optional
+        Where to draw. By default in a new figure.
+
+    Returns
+    -------
+    ndarray of Axes, (outputs, inputs)
+        One for each path.
+
+    Examples
+    --------
+    >>> from priorid.systems import REACTOR
+    >>> model = pid.ARX(2, 2).fit(REACTOR.experiment(300))
+    >>> axes = pid.plot.static(model, bands=False)
     """
     by_name, first = _with_inputs(models)
     swept = {

@@ -31,10 +31,32 @@ def penalty(
     weights: ArrayLike | None = None,
     ax: Target = None,
 ) -> Axes:
-    """FPECR and V_N against the weight of one of the model's penalties, on one axes.
+    """Plot FPECR and the training error against the weight of a penalty.
 
-    ``which`` counts the penalties from 0. For each of ``weights``, by default three decades on
-    either side of the model's own, a few steps refit the model to its training ``data``.
+    Parameters
+    ----------
+    model : Model
+        A parametric model that was fitted with penalties.
+    data : Data
+        Its training data, to which a few steps refit it for each weight.
+    which : int, default 0
+        The penalty, counted from 0.
+    weights : array_like, optional
+        By default three decades on either side of the model's own.
+    ax : Axes, array of Axes or Figure, optional
+        Where to draw. By default in a new figure.
+
+    Returns
+    -------
+    Axes
+        The plot.
+
+    Examples
+    --------
+    >>> from scipy.signal import lfilter
+    >>> u, e = np.random.default_rng(0).normal(size=(2, 200))
+    >>> data = pid.Data(u, lfilter([0, 0.4], [1, -0.8], u) + 0.02 * e)
+    >>> axes = pid.plot.penalty(pid.ARX(4, 4).fit(data, [pid.Ridge()]), data)
     """
     report = getattr(model, "report", None)
     records = report.priors if report else ()
@@ -69,7 +91,27 @@ def penalty(
 
 
 def ranking(ranking: "Ranking", *, ax: Target = None) -> Axes:
-    """The score of each candidate of :func:`priorid.rank`, from the simplest down, on one axes."""
+    """Plot the score of each candidate, from the simplest down.
+
+    Parameters
+    ----------
+    ranking : Ranking
+        What :func:`priorid.rank` returns.
+    ax : Axes, array of Axes or Figure, optional
+        Where to draw. By default in a new figure.
+
+    Returns
+    -------
+    Axes
+        The plot.
+
+    Examples
+    --------
+    >>> from scipy.signal import lfilter
+    >>> u, e = np.random.default_rng(0).normal(size=(2, 200))
+    >>> data = pid.Data(u, lfilter([0, 0.4], [1, -0.8], u) + 0.02 * e)
+    >>> axes = pid.plot.ranking(pid.rank([pid.ARX(n, n) for n in (1, 2, 3)], data))
+    """
     candidates = sorted(
         ranking.candidates, key=lambda c: c.model.criteria.d1 if c.model else np.inf
     )

@@ -38,7 +38,25 @@ _MOST_JOINS_MARKED = 100
 
 
 def data(data: Data, *, ax: Target = None) -> Panels:
-    """The outputs and then the inputs against time, one axes each. Experiments go end to end."""
+    """Plot each channel against time, with experiments end to end.
+
+    Parameters
+    ----------
+    data : Data
+        The log.
+    ax : Axes, array of Axes or Figure, optional
+        Where to draw. By default in a new figure.
+
+    Returns
+    -------
+    ndarray of Axes
+        One for each output, and then one for each input.
+
+    Examples
+    --------
+    >>> from priorid.systems import REACTOR
+    >>> axes = pid.plot.data(REACTOR.experiment(300))
+    """
     u, y = require_data(data).stacked()
     names, timeline = data.outputs + data.inputs, _Timeline(data)
     column = panels(ax, len(names), height=1.5, sharex=True)[:, 0]
@@ -60,10 +78,34 @@ def compare(
     level: float | None = 0.95,
     ax: Target = None,
 ) -> Panels:
-    """The measured outputs and each model's run, with its fit and band: one axes an output.
+    """Plot the measured outputs and each model's run, with its fit and band.
 
-    The runs are free, or predict ``horizon`` steps ahead. All start from the same ``init``
-    samples, and start again after a missing input. ``level=None`` leaves the bands out.
+    Parameters
+    ----------
+    models : Model, list or dict
+        A dict gives the names for the legend.
+    data : Data
+        The log to run on. Runs start again after a missing input.
+    init : int, optional
+        The measured samples that start every run.
+    horizon : int, optional
+        Predict this many steps ahead. By default the runs are free.
+    level : float or None, default 0.95
+        The share of samples that a band should hold. None leaves the bands out.
+    ax : Axes, array of Axes or Figure, optional
+        Where to draw. By default in a new figure.
+
+    Returns
+    -------
+    ndarray of Axes
+        One for each output.
+
+    Examples
+    --------
+    >>> from priorid.systems import REACTOR
+    >>> data = REACTOR.experiment(300)
+    >>> model = pid.ARX(2, 2).fit(data)
+    >>> axes = pid.plot.compare({"linear": model}, data)
     """
     by_name = named_models(models)
     if init is None:
@@ -78,7 +120,29 @@ def compare(
 
 
 def runs(runs: Several[Run], *, level: float | None = 0.95, ax: Target = None) -> Panels:
-    """Runs that were made already, such as forecasts or what-if runs: one axes an output."""
+    """Plot runs that were made already, such as forecasts.
+
+    Parameters
+    ----------
+    runs : Run, list or dict
+        A dict gives the names for the legend.
+    level : float or None, default 0.95
+        The share of samples that a band should hold. None leaves the bands out.
+    ax : Axes, array of Axes or Figure, optional
+        Where to draw. By default in a new figure.
+
+    Returns
+    -------
+    ndarray of Axes
+        One for each output.
+
+    Examples
+    --------
+    >>> from priorid.systems import REACTOR
+    >>> data = REACTOR.experiment(300)
+    >>> model = pid.ARX(2, 2).fit(data)
+    >>> axes = pid.plot.runs(model.forecast(data, np.full(20, 100.0)))
+    """
     by_name = named(runs, Run, lambda run: run.model.title)
     shapes = {(run.data.outputs, *map(len, run.data.experiments)) for run in by_name.values()}
     if len(shapes) > 1:
