@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 
 import priorid as pid
@@ -83,3 +84,8 @@ def test_a_set_point_is_read_and_never_guessed_as_a_channel(tmp_path, capsys):
     main(["inspect", str(path), "--setpoint", "sp", "--json"])
     channels = json.loads(capsys.readouterr().out)["tables"]["Channels"]
     assert [next(iter(row.values())) for row in channels] == ["op", "pv"]
+
+
+def test_the_plot_of_a_single_loop_shows_its_set_point():
+    data = pid.Data([0, 1, 1], [5, 5, 6], r=[5, 7, 7])
+    assert pid.plot.data(data, ax=Figure())[0].lines[-1].get_ydata().tolist() == [5, 7, 7]

@@ -64,3 +64,9 @@ def test_draws_repeat_survive_a_file_and_span_an_average(tmp_path):
     assert [draw.title for draw in both.draws(20)].count("ARX") == 5
     with pytest.raises(pid.SettingError, match="no record of its uncertainty"):
         members[1].with_theta(members[1].theta).draws()
+
+
+def test_an_offset_that_drift_leaves_open_is_not_blamed_on_the_input():
+    noise = pid.Noise(integrated=True, at="output")
+    model = pid.ProcessModel(delay=False).fit(lag(0, WANDERING), noise=noise)
+    assert model.summary().notes[0].startswith("A wandering disturbance leaves 'constant' open")

@@ -13,7 +13,7 @@ from priorid.control.limits import padded
 from priorid.control.plants import Plant, Simulated
 from priorid.control.settings import Settings
 from priorid.control.status import Status
-from priorid.data.signals import positions
+from priorid.data.signals import positions, with_units
 from priorid.errors import SettingError
 from priorid.model import Model, Stepper
 from priorid.model.levels import Levels
@@ -81,9 +81,12 @@ class ClosedLoop:
             panels[name].stairs(values, edges, baseline=None, linewidth=1.5)
             if name in mpc.inputs:
                 self._draw_bounds(panels[name], edges, "u", mpc.inputs.index(name))
-        for name, panel in panels.items():
-            panel.set_ylabel(name, parse_math=False)
-        panels[names[0]].legend()
+        for label, panel in zip(
+            with_units(names, model.channels.units), panels.values(), strict=True
+        ):
+            panel.set_ylabel(label, parse_math=False)
+        if mpc.settings.error_weights[0]:
+            panels[names[0]].legend()
         panels[names[-1]].set_xlabel("time" if model.dt else "sample")
         return axes
 

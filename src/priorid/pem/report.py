@@ -195,7 +195,14 @@ class FitReport(Storable, kind="pem.report"):
 
     def _notes(self) -> list[str]:
         notes = [] if self.converged else [self.shortfall()]
-        if self.unidentified:
+        wanders = self.method and self.method.noise and self.method.noise.integrated
+        levels = [name for name in self.unidentified if name.endswith(("constant", "offset"))]
+        if wanders and levels and len(levels) == len(self.unidentified):
+            notes.append(
+                f"A wandering disturbance leaves {listing(levels)} open. It is set so that the "
+                "disturbance averages zero over the log."
+            )
+        elif self.unidentified:
             notes.append(
                 f"The data does not identify {listing(self.unidentified)}: other values fit it "
                 "equally well. A richer input, fewer terms or a prior would settle them."

@@ -40,6 +40,8 @@ _MOST_JOINS_MARKED = 100
 def data(data: Data, *, ax: Target = None) -> Panels:
     """Plot each channel against time, with experiments end to end.
 
+    The set point of a single loop is dashed.
+
     Parameters
     ----------
     data : Data
@@ -65,6 +67,9 @@ def data(data: Data, *, ax: Target = None) -> Panels:
             timeline.trace(axes, values, MEASURED)
         else:
             timeline.trace(axes, values, "C2").set_drawstyle("steps-post")
+    if len(data.outputs) == len(data.setpoints) == 1:  # With more, the pairing is not known.
+        setpoint = np.concatenate([part.r[:, 0] for part in data.experiments])
+        timeline.trace(column[0], setpoint, "C1").set(drawstyle="steps-post", linestyle="--")
     timeline.label(column, with_units(names, data.units))
     return column
 
