@@ -32,6 +32,7 @@ def harder(data):
 
 @needs_compiler
 @pytest.mark.parametrize(("precision", "error"), [("double", 1e-8), ("single", 1e-3)])
+@pytest.mark.slow
 def test_compiled_c_simulates_and_predicts_as_the_model_does(case, tmp_path, precision, error):
     model, data = case[0], harder(case[1])
     plant = Compiled(tmp_path, model, state=model.initial_state(data[:INIT]), precision=precision)
@@ -111,6 +112,7 @@ def test_channel_names_stay_text_in_c(named, tmp_path):
 
 
 @needs_compiler
+@pytest.mark.slow
 def test_the_command_writes_two_models_that_link_into_one_program(named, tmp_path):
     for name, family in ("first", "grey box"), ("second", "hammerstein-wiener"):
         named(family)[0].save(tmp_path / name)

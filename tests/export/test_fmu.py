@@ -12,20 +12,19 @@ from scipy import io, signal
 import priorid as pid
 from priorid.cli.export import export
 
+pytestmark = pytest.mark.slow
+
 fmpy = pytest.importorskip("fmpy")
 validation = pytest.importorskip("fmpy.validation")
 needs_compiler = pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")
 INIT = 30
-# One of each family. The wrapper is the same for all, and each build takes a second or two.
-FAMILIES = (
-    "armax, static, time series, polynomial, basis, local linear, neural, load, softabs, curved, "
-    "hammerstein-wiener, wiener-hammerstein, process, output error, transfer function, stiff, "
-    "robust average"
-)
+# The wrapper is the same for every family, whose C is tested elsewhere. These differ in what it
+# sees: no state, no inputs, several channels with a disturbance model, and nested models.
+FAMILIES = ["static", "time series", "load", "robust average"]
 
 
 @needs_compiler
-@pytest.mark.parametrize("family", FAMILIES.split(", "))
+@pytest.mark.parametrize("family", FAMILIES)
 def test_an_fmu_is_valid_and_runs_as_the_model_does(named, family, tmp_path):
     (model, data), path = named(family), tmp_path / "plant.fmu"
     pid.to_fmu(model, path, state=model.initial_state(data[:INIT]))

@@ -111,6 +111,7 @@ def test_the_gradient_of_the_loss_matches_finite_differences(horizon):
     assert 2 * expansion.total.gradient == pytest.approx(slopes[0], abs=1e-4)
 
 
+@pytest.mark.slow
 def test_the_innovation_form_is_unbiased_under_feedback_and_coloured_noise():
     found = {1: [], "simulation": []}
     for seed in range(16):
@@ -162,6 +163,7 @@ def test_a_free_run_fit_does_not_lean_on_a_cancelled_unstable_mode():
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_spare_states_do_not_make_the_model_of_a_stable_plant_unstable(seed):
     rng = np.random.default_rng(seed)
     u = np.repeat(rng.uniform(-1, 1, (40, 2)), 5, axis=0)
@@ -176,6 +178,7 @@ def test_a_plant_that_clearly_grows_gets_an_unstable_model():
     assert model.poles[0] == pytest.approx(1.01)
 
 
+@pytest.mark.slow
 def test_a_nonlinear_plant_is_learnt():
     train, test = saturating(600, 0), saturating(600, 1)
     structure = pid.NonlinearStateSpace(2, units=4, output_units=3, activation="tanh")
@@ -215,6 +218,7 @@ def test_units_do_not_matter():
     assert a == pytest.approx(b, rel=0.05)  # A network that has not converged magnifies rounding.
 
 
+@pytest.mark.slow
 def test_priors():
     data = linear(numerator=(0, 0, 1, 0.5), noise=0.5)
     model = pid.StateSpace(2, 2).fit(data, [pid.Stable(0.8), pid.StaticGain(4.0)])

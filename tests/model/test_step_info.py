@@ -203,6 +203,7 @@ def test_an_average_has_the_mean_of_its_members_gains():
     assert not pid.Average.of([arx(0.8, 0.4), arx(0.7, 0.4)]).step_info().has_intervals
 
 
+@pytest.mark.slow
 def test_intervals_of_fits_cover_the_plant():
     truth, covered = [2, np.log(0.02) / np.log(0.8) + 2, 2], []
     for seed in range(20):
