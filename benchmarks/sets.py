@@ -8,7 +8,6 @@ import numpy as np
 
 import priorid as pid
 
-_OWN_INIT = {"silverbox": 50, "wiener_hammerstein": 50, "cascaded_tanks": 50, "ced": 10}
 UNAVERAGED = ("ball_beam",)  # A stability test, on which nearly every peer explodes.
 
 
@@ -46,7 +45,8 @@ def load(folder: Path, names: list[str] | None = None) -> list[BenchmarkSet]:
                 scores.setdefault(row["peer"], []).append(float(row["nrmse"]))
         train, test = (sorted((folder / name).glob(f"{part}*.csv")) for part in ("train", "test"))
         peers = {peer: float(np.mean(values)) for peer, values in scores.items()}
-        sets.append(BenchmarkSet(name, train, test, _OWN_INIT.get(name, 20), peers))
+        init = next(int(row["init_window"]) for row in rows if row["set"] == name)
+        sets.append(BenchmarkSet(name, train, test, init, peers))
     return sorted(sets, key=lambda each: sum(file.stat().st_size for file in each.train_files))
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from support.c import Compiled, needs_compiler
-from support.rectified import RectifiedModel, rectifier
+from support.rectified import Rectified, RectifiedModel, rectifier
 
 import priorid as pid
 from priorid.cli import main
@@ -43,3 +43,14 @@ def test_its_c_runs_as_the_plant_does(saved, tmp_path):
     u = np.vstack([[0.0], fresh.u])
     y = Compiled(tmp_path, pid.load(saved), state=[0.0, 0.0]).run(u)
     assert_allclose(y[1:], fresh.y, atol=1e-8)
+
+
+@needs_compiler
+def test_it_is_searched_and_the_result_saved_and_exported(tmp_path):
+    data, fresh = rectifier(noise=0.01), rectifier(50, seed=1)
+    pid.identify(data, families=[pid.ARX, Rectified], effort=0.2).save(tmp_path / "m.priorid")
+    small = pid.load(tmp_path / "m.priorid").compact()
+    assert isinstance(small, RectifiedModel)
+    u = np.vstack([np.zeros((30, 1)), fresh.u])
+    y = Compiled(tmp_path, small, state=np.zeros(small.state_size)).run(u)
+    assert_allclose(y[30:], fresh.y, atol=0.03)

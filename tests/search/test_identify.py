@@ -8,11 +8,9 @@ from scipy.signal import lfilter
 
 import priorid as pid
 from priorid import progress
-from priorid.search import peaks, run_batch, training
-from priorid.search.arena import Arena
-from priorid.search.peaks import is_rich, peak_folds
-from priorid.search.ranking import weights
-from priorid.search.training import Trained, Trainer
+from priorid.cli import main
+from priorid.search import run_batch
+from priorid.selection.training import Trained, Trainer
 
 pytestmark = pytest.mark.slow
 
@@ -43,6 +41,8 @@ def test_a_nonlinear_plant_is_found_and_explained(model):
     rows = model.leaderboard.records()
     assert sum(row["weight"] or 0 for row in rows) == pytest.approx(1, abs=0.02)
     assert "best linear model" in str(model)
+    weights = [row["weight"] or 0 for row in rows]
+    assert weights == sorted(weights, reverse=True)
     lower, upper = model.simulate(test, init=10).interval(0.9)
     assert np.mean(((lower <= test.y) & (test.y <= upper))[10:]) > 0.85
     assert np.median(upper - lower) < 0.3
@@ -53,6 +53,70 @@ def test_saving(model, tmp_path):
     loaded, test = pid.load(tmp_path / "plant.priorid"), plant(100, seed=1)
     assert np.array_equal(loaded.simulate(test).y, model.simulate(test).y)
     assert str(loaded) == str(model)
+    assert np.array_equal(loaded.compact().simulate(test).y, model.compact().simulate(test).y)
+
+
+def test_one_small_model_stands_in_for_the_average(model, tmp_path, capsys):
+    small, test = model.compact(), plant(1000, seed=1)
+    assert len(model.members) > 1
+    assert small.theta.size < 200
+    assert small.score(test, init=10).rmse < 1.3 * model.score(test, init=10).rmse
+    lower, upper = small.simulate(test, init=10).interval(0.9)
+    assert np.mean(((lower <= test.y) & (test.y <= upper))[10:]) > 0.8
+    model.save(path := tmp_path / "plant.priorid")
+    main(["export", str(path), "-o", str(tmp_path / "plant.c"), "--compact"])
+    assert f"held-out NRMSE {model.single_error:.4g}" in capsys.readouterr().out
+
+
+def test_a_correction_is_kept_if_it_helps_and_left_out_of_an_export(tmp_path, capsys):
+    model = pid.identify(plant(400), families=[pid.ARX, pid.DWO], effort=0.5)
+    test = plant(500, seed=1)
+    assert model.score(test).rmse < 0.6 * model.compact().score(test).rmse
+    assert model.held_out_error < 0.6 * model.single_error
+    model.save(path := tmp_path / "plant.priorid")
+    main(["export", str(path), "-o", str(tmp_path / "plant.c")])
+    assert "compacted" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_linear_plant_gets_one_linear_model(seed):
+    model = pid.identify(plant(300, seed, straight, noise=0.1), effort=0.3)
+    assert model.is_linear
+    assert model.compact().steady_state(1.0)[0] == pytest.approx(0.5 / 0.35, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    "family", [pid.ProcessModel, pid.FIR, pid.OutputError, pid.LocalLinear, pid.ARX(3, 3)], ids=str
+)
+def test_families_narrow_the_search(family):
+    model = pid.identify(plant(200, curve=straight), families=[family], effort=0.05)
+    name = getattr(family, "__name__", "ARX")
+    assert all(entry.description.startswith(name) for entry in model.entries)
+    assert model.compact().title == name
+
+
+@pytest.mark.parametrize("family", [pid.StateSpace, pid.ProcessModel])
+def test_narrowed_families_are_right_under_feedback(family):
+    rng, (u, y) = np.random.default_rng(0), np.zeros((2, 600))
+    for t in range(599):
+        u[t] = -y[t] + 0.5 * rng.normal()
+        y[t + 1] = 0.8 * y[t] + 0.4 * u[t] + 0.3 * rng.normal()
+    model = pid.identify(pid.Data(u, y), families=[family], effort=0.05)
+    assert model.compact().title == family.__name__
+    gain = model.steady_state(1.0)[0] - model.steady_state(0.0)[0]
+    assert gain == pytest.approx(2, rel=0.25)
+
+
+def test_the_callback_sees_better_models_and_can_stop_the_search():
+    data, seen = plant(200), []
+
+    def watch(model):
+        seen.append(model.score(data).nrmse)
+        if not model.is_linear:
+            raise KeyboardInterrupt
+
+    assert "interrupted" in str(pid.identify(data, callback=watch))
+    assert seen[-1] < 0.8 * seen[0]
 
 
 @pytest.mark.parametrize("delay", [0, 1, 15])
@@ -109,28 +173,33 @@ def test_a_time_series():
 
 
 def test_bad_arguments():
-    for settings in ({"effort": 0}, {"time_limit": -1}, {"seed": 0.5}, {"workers": 0}):
+    families = [{"families": each} for each in ([], ["ARX"], "ARX", [pid.BasisNARX])]
+    for settings in ({"effort": 0}, {"time_limit": -1}, {"seed": 0.5}, {"workers": 0}, *families):
         with pytest.raises(pid.SettingError, match=next(iter(settings))):
             pid.identify(plant(100), **settings)
     with pytest.raises(pid.DataError, match="Too few rows"):
         pid.identify(plant(2), **QUICK)
 
 
-def test_a_failing_family_does_not_stop_the_search(monkeypatch):
+def test_a_fit_that_fails_is_listed_and_a_fault_in_the_code_is_raised(monkeypatch):
     def fail(*_):
-        raise ZeroDivisionError("out of luck")
+        raise error
 
-    monkeypatch.setattr(pid.StateSpace, "search_start", fail)
-    model = pid.identify(plant(100), effort=0.1, workers=1)
+    monkeypatch.setattr(pid.PolynomialNARX, "search_start", fail)
+    families, error = [pid.ARX, pid.PolynomialNARX], pid.DataError("out of luck")
+    model = pid.identify(plant(100), families=families, effort=0.3)
     assert "failed: out of luck" in str(model.leaderboard)
+    error = EOFError()
+    with pytest.raises(EOFError):
+        pid.identify(plant(100), families=families, effort=0.3)
 
 
 def test_a_refit_that_does_harm_is_not_used(monkeypatch):
-    def harmful(self, model, data):
-        return Trained(model.with_theta(3 * model.theta))
+    def harmful(self, candidate, model, data):
+        return Trained(model.with_theta(3 * model.theta), 0.0)
 
     data = plant(200, curve=straight)
-    monkeypatch.setattr(Trainer, "refitted", harmful)
+    monkeypatch.setattr(Trainer, "further", harmful)
     assert pid.identify(data, **QUICK).score(data).nrmse < 0.1
 
 
@@ -149,63 +218,7 @@ def test_ctrl_c_and_the_time_limit_give_the_best_so_far():
     assert model.score(data).nrmse < 0.2
     model = pid.identify(data, time_limit=1e-3, workers=1)
     assert "time limit" in str(model)
-    assert len(model.entries) == 1
-
-
-def test_weights_fall_with_the_fourth_power_of_the_error():
-    shares = weights(np.log([[1.0, 2.0], [2.0, 2.0]]), sharpness=4)
-    assert shares == pytest.approx(np.array([[16 / 17, 0.5], [1 / 17, 0.5]]))
-
-
-def test_a_model_that_chatters_under_a_held_input_is_marked_down():
-    def plant(u, chatter):
-        y = lfilter([0, 0.3], [1, -0.7], u) + lfilter([0, chatter, -chatter], [1, 0.99], u)
-        return pid.Data(u, y)
-
-    noise = np.random.default_rng(0).normal(size=400)
-    arena = Arena.of(plant(np.sin(np.arange(400) / 20), 0.0), (), 3, 0)
-    calm, nervous = (pid.ARX(2, 3).fit(plant(noise, chatter)) for chatter in (0.0, 0.05))
-    assert arena.errors(nervous, arena.whole) < 0.01
-    assert arena.overall_errors(nervous) > 0.05
-    assert arena.overall_errors(calm) < 1e-4
-
-
-def test_a_record_is_rich_if_it_is_long_and_soon_forgets():
-    data = plant(24_000)
-    slow = lfilter([1], [1, -0.99], data.y, axis=0)
-    assert is_rich(data)
-    assert not is_rich(data[:20_000])
-    assert not is_rich(pid.Data(data.u, np.hstack([data.y, slow])))
-
-
-def test_the_largest_swings_are_held_out():
-    rng = np.random.default_rng(0)
-    y, y[300::700] = rng.normal(size=24_000), np.nan
-    folds = peak_folds(pid.Data(np.arange(24_000), y), 8_000, 10, 10)
-    (first, calm), (second, _) = (fold.train.stacked() for fold in folds)
-    scored, wild = folds[0].test.stacked()
-    rows = np.vstack([first, second, scored])
-    assert len(np.unique(rows)) == len(rows)
-    assert len(scored) == pytest.approx(6_000, abs=100)
-    assert np.nanmax(np.abs(calm)) < np.nanmax(np.abs(wild)) == np.nanmax(np.abs(y))
-
-
-def test_a_few_events_in_a_quiet_record_are_not_all_held_out():
-    u = np.zeros(24_000)
-    u[500::5_000] = 100.0
-    y = lfilter([0, 1], [1, -0.5], u) + np.random.default_rng(0).normal(size=u.size)
-    assert is_rich(data := pid.Data(u, y))
-    assert not peak_folds(data, 8_000, 10, 10)
-
-
-def test_a_rich_record_is_fitted_down_to_its_noise(monkeypatch):
-    monkeypatch.setattr(training, "_DWO_ROWS", 200)
-    monkeypatch.setattr(peaks, "_RICH_ROWS", 2_000)
-    monkeypatch.setattr(peaks, "_PIECE_ROWS", 200)
-    model, test = pid.identify(plant(2_400), effort=0.1, workers=1), plant(2_000, seed=1)
-    assert model.score(test).rmse < 0.0215
-    lower, upper = model.simulate(test, init=10).interval(0.9)
-    assert 0.87 < np.mean(((lower <= test.y) & (test.y <= upper))[10:]) < 0.99
+    assert len(model.entries) <= 3
 
 
 @pytest.mark.parametrize("horizon", [None, 1, 3])

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
@@ -22,6 +22,7 @@ def export(
     name: str | None = None,
     precision: Literal["double", "single"] = "double",
     at: Annotated[list[float] | None, Parameter(negative=())] = None,
+    compact: Annotated[bool, Parameter(negative=())] = False,
     force: Force = False,
     json: Json = False,
 ) -> None:
@@ -41,6 +42,9 @@ def export(
         That of the C.
     at
         Where to linearise: repeat it for each input. By default at their training means.
+    compact
+        Write the one small model that stands in for a search's result. That is the default
+        where the result has a DWO part, which has no formula.
     """
     from priorid.control.export import to_c, to_casadi, to_fmu
     from priorid.model import load
@@ -54,7 +58,7 @@ def export(
         raise SettingError(f"--at is for .mat files, and --out is {out}.")
     check_targets([out], [model])
     _PRODUCTS[ending].check_replaces(out, force)
-    fitted = load(model)
+    fitted, cost = _exported(load(model), compact, needs_formula=ending != ".mat")
     if ending == ".fmu":
         to_fmu(fitted, out, name, force=force)
     elif ending == ".mat":
@@ -73,7 +77,25 @@ def export(
         "inputs": ", ".join(fitted.inputs) or "none",
         "outputs": ", ".join(fitted.outputs),
         "states": str(fitted.state_size),
+        **cost,
         "written to": str(out),
     }
     sizes = {"inputs": fitted.inputs, "outputs": fitted.outputs, "states": fitted.state_size}
     show(Summary(fitted.title, facts), json, **sizes)
+
+
+def _exported(model: Any, compact: bool, *, needs_formula: bool) -> tuple[Any, dict[str, str]]:
+    """The model or its compact form, and what that costs."""
+    from priorid.pem import ParametricModel
+    from priorid.search.result import IdentifiedModel
+
+    is_result = isinstance(model, IdentifiedModel)
+    has_formula = all(isinstance(part, ParametricModel) for _, part in model.components())
+    if not (compact or (is_result and needs_formula and not has_formula)):
+        return model, {}
+    small, cost = model.compact(), "its error beside the whole model's is not known"
+    if len(model.components()) == 1 and has_formula:
+        cost = "nothing is left out"
+    elif is_result and model.single_error is not None:
+        cost = f"held-out NRMSE {model.single_error:.4g}, from {model.held_out_error:.4g}"
+    return small, {"compacted": cost}

@@ -27,6 +27,8 @@ class SearchFlags:
 
     Parameters
     ----------
+    families
+        Search only these, as --model names them. Repeat it for each.
     effort
         Scales how much is tried. Default: 1.
     time_limit
@@ -37,6 +39,7 @@ class SearchFlags:
         The address of a Dask scheduler, whose workers then do the fits.
     """
 
+    families: list[str] | None = None
     effort: float | None = None
     time_limit: float | None = None
     workers: int | None = None
@@ -147,6 +150,8 @@ class ModelFlags:
 
             self._accept("max_history", "seed", *vars(self.search), *vars(self.priors))
             limits = {"max_history": self.lags.max_history, **given(self.search)}
+            if self.search.families:
+                limits["families"] = [_family(name) for name in self.search.families]
             return identify(data, self.priors.priors(data), seed=self.structure.seed or 0, **limits)
         if self.model == "dwo":
             from priorid.dwo import DWO
@@ -170,3 +175,14 @@ def _orders(name: str, texts: tuple[str, ...]) -> "Orders":
             f"--{name} is {','.join(texts)!r}; expected a whole number, or a list such as 2,3."
         ) from None
     return orders[0] if len(orders) == 1 else orders
+
+
+def _family(name: str) -> type:
+    import priorid.families  # noqa: F401  They name themselves.
+    from priorid.dwo import DWO
+    from priorid.pem.structure import NAMED
+
+    known = {**NAMED, "dwo": DWO}
+    if name not in known:
+        raise SettingError(f"--families is {name!r}; expected one of {', '.join(known)}.")
+    return known[name]

@@ -1,6 +1,7 @@
 """A weighted average of models, each of which runs on a state of its own."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -139,6 +140,11 @@ class Average(Model, kind="model.average"):
         return sum(member.state_size + len(self.outputs) for member in self.members)
 
     @property
+    def is_linear(self) -> bool:
+        is_plain = len(self.members) == 1 or np.isinf(self.tolerance).all()
+        return bool(is_plain and all(member.is_linear for member in self.members))
+
+    @property
     def has_finite_memory(self) -> bool:
         return all(member.has_finite_memory for member in self.members)
 
@@ -205,6 +211,13 @@ class Average(Model, kind="model.average"):
         return [
             (w * own, each) for w, member in pairs if w.any() for own, each in member.components()
         ]
+
+    def compact(self) -> Model:
+        """The heaviest member that can be made compact."""
+        for number in np.argsort(-self.weights.mean(axis=1), kind="stable"):
+            with suppress(SettingError):
+                return self.members[number].compact()
+        return super().compact()
 
     def draws(self, n: int = 200, seed: int = 0) -> list[Model]:
         """Draws of the members, as their weights say. One that has none stands as it is."""

@@ -224,6 +224,30 @@ class Model(Storable, ABC):
         """
         raise SettingError(NO_DRAWS)
 
+    def compact(self) -> "Model":
+        """One small parametric model that stands in for this one, to export or to read.
+
+        It honours the same priors. A parametric model is its own. An average gives its heaviest
+        member, and a DWO model its anchor.
+
+        Returns
+        -------
+        Model
+            A model that holds no training data, with the same channels.
+
+        Examples
+        --------
+        >>> import priorid as pid
+        >>> from priorid.systems import MIXER
+        >>> data = MIXER.experiment(100)
+        >>> both = pid.Average.of([pid.FIR(nb=9).fit(data), pid.ARX(2, 2).fit(data)], [1, 3])
+        >>> both.compact().title
+        'ARX'
+        """
+        raise SettingError(
+            f"This {self.title} model has no parametric part. Fit a structure or call identify."
+        )
+
     def bare(self) -> Self:
         """This model without its intervals and draws, which hold its data until they are needed."""
         return replace(self, calibration=None)

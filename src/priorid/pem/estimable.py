@@ -204,6 +204,9 @@ class Estimable(Model):
         """This structure with another theta, and no report."""
         return replace(self, theta=theta, report=None, uncertainty=None)
 
+    def compact(self) -> Self:
+        return self
+
     def bare(self) -> Self:
         return replace(self, calibration=None, uncertainty=None)
 

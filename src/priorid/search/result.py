@@ -1,7 +1,7 @@
 """What ``identify`` returns."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from priorid.errors import SettingError
 from priorid.model import Model
@@ -28,9 +28,16 @@ class Entry(Storable, kind="search.entry"):
 class IdentifiedModel(Average, kind="search.identified"):
     """The average of the best candidates, with the record of the search.
 
-    ``simplest`` is the best linear model, unless the priors allow none. ``held_out_error`` is the
-    NRMSE of runs of the best few candidates, averaged, on blocks that they were not fitted to.
-    ``rivals`` are other structures that the data does not rule out, and have a share in the draws.
+    Attributes
+    ----------
+    simplest : Model or None
+        The best linear model, unless the priors or the families allow none.
+    held_out_error : float
+        The NRMSE of free runs on blocks that the members were not fitted to.
+    single_error : float or None
+        That of :meth:`compact`, if it is known.
+    rivals : tuple of Model
+        Other structures that the data does not rule out. They have a share in the draws.
     """
 
     entries: tuple[Entry, ...]
@@ -39,6 +46,8 @@ class IdentifiedModel(Average, kind="search.identified"):
     notes: tuple[str, ...]
     rivals: tuple[Model, ...] = ()
     rival_weights: tuple[float, ...] = ()
+    single: Model | None = None
+    single_error: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -50,6 +59,10 @@ class IdentifiedModel(Average, kind="search.identified"):
             return super().draws(n, seed)
         own = self.weights.mean(axis=1) * (1 - sum(self.rival_weights))
         return Average.of([*self.members, *self.rivals], [*own, *self.rival_weights]).draws(n, seed)
+
+    def compact(self) -> Model:
+        found = self.single or super().compact()
+        return replace(found, findings=self.findings or found.findings)
 
     @property
     def title(self) -> str:
@@ -71,6 +84,8 @@ class IdentifiedModel(Average, kind="search.identified"):
             "held-out NRMSE": self.held_out_error,
             "candidates": len(self.entries),
         }
+        if self.single:
+            facts["compact()"] = f"{self.single.title}, held-out NRMSE {self.single_error:.4g}"
         if len(self.members) == 1:
             facts = {**self.members[0].summary().facts, **facts}
         return Model.summary(self).extended(None, facts, (_table(shown),), self.notes)

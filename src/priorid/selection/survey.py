@@ -18,6 +18,7 @@ from priorid import progress
 from priorid.data import Channels, Data
 from priorid.data.evidence import INSEPARABLE, moving_together
 from priorid.data.faults import faults
+from priorid.data.lag_space import LagSpace
 from priorid.data.step_tests import is_single_step, jumps, with_rest_before
 from priorid.families import ProcessModel, StateSpace, TransferFunction
 from priorid.families.physical.curved import CurvedModel
@@ -31,12 +32,15 @@ from priorid.pem.hidden.estimation import trace
 from priorid.pem.options import Options
 from priorid.pem.parametric import ParametricModel
 from priorid.pem.priors.base import Prior
+from priorid.pem.search_space import Hints
 from priorid.pem.structure import Structure
+from priorid.selection import portfolio
 from priorid.validation.comparing import answer_alike, cross_validated_error, leaves_less
 
 TASK = "Surveying the log"
 _ORDERS = ((1, 0), (2, 0), (2, 1), (3, 0), (3, 1), (3, 2), (4, 1), (4, 3))
 _MOST_PATHS, _FEW_PATHS, _MOST_REDUCTIONS = 8, 3, 4
+_OF_A_FAMILY = 4
 _SURVEYED_VALUES, _FEWEST_ROWS = 3_000, 40
 _FEW_MOVES = 0.1  # The share of the rows in which an input moves.
 _LONG_DEAD_TIME, _DRIFT_ROWS = 30, 100  # Shorter experiments cannot show drift.
@@ -66,7 +70,14 @@ class Ranked(NamedTuple):
 class Survey:
     """Call :meth:`begin`, and if that says so :meth:`complete`."""
 
-    def __init__(self, data: Data, priors: tuple[Prior, ...], max_history: int | None) -> None:
+    def __init__(
+        self,
+        data: Data,
+        priors: tuple[Prior, ...],
+        max_history: int | None,
+        families: Sequence[portfolio.Family] = (),
+    ) -> None:
+        self._families, self._max_history = families, max_history
         found = faults(data)
         self.bad_readings = found.findings
         self.data = data = found.removed(data)
@@ -82,7 +93,12 @@ class Survey:
         self._starts: dict[Structure[Any], list[ParametricModel]] = {}
         self.ranked: list[Ranked] = []
         """The best first."""
-        self.applies = False
+        self.applies = self._swept = False
+
+    @property
+    def has_result(self) -> bool:
+        """Whether a candidate of the families has been fitted. The first model may be of none."""
+        return bool(self.ranked) and (self._swept or not self._families)
 
     def findings_beside(self, error: float) -> tuple[str, ...]:
         """What a model that was found in another way, with this held-out NRMSE, is to say."""
@@ -126,15 +142,20 @@ class Survey:
 
     def complete(self) -> None:
         """Rank all candidates under the pilot's disturbance model, and again under the winner's."""
+        for name in "model", "linear_model", "_draft", "held_out_error":
+            vars(self).pop(name, None)  # They may be those of the first model.
         for _ in range(2):
             method, self._swept = self._method, False
             structures = []
-            for structure in self._structures():
+            for structure in self._of_the_families():
                 progress.report(TASK, len(self.ranked), 2 * len(_ORDERS))
                 self._try(structure)
                 structures.append(structure)
+            if not self.has_result:
+                return
             self._try_reductions(structures)
-            self._try_curves()
+            if not self._families:
+                self._try_curves()
             self._choose_method()
             if (self._method.noise, self._method.is_robust) == (method.noise, method.is_robust):
                 break
@@ -241,6 +262,18 @@ class Survey:
                 plant = replace(each.estimate.plant(("noise",)), findings=self.model.findings)
                 rivals.append((fitting.with_draws(plant, self._selection.data, 48), weight))
         return rivals
+
+    def _of_the_families(self) -> Iterator[Structure[Any]]:
+        """The usual structures that are allowed, and the first few that each family declares."""
+        usual, families = self._structures(), self._families
+        yield from (each for each in usual if not families or portfolio.allows(families, each))
+        if families:
+            lags = LagSpace.of(
+                self.data.interpolate(), None, None, self.dead_time, self._max_history
+            )
+            for family in families:
+                listed = portfolio.candidates([family], Hints(lags), 0)[:_OF_A_FAMILY]
+                yield from (candidate.structure for candidate in listed)
 
     def _structures(self) -> Iterator[Structure[Any]]:
         """Each as far as those before it call for."""

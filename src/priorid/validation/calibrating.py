@@ -78,8 +78,8 @@ def calibrate(data: Data, trials: Sequence[tuple[Model, Fold]]) -> Calibration:
     long_runs = [run / scaling.std for run in runs if 2 * len(run) > longest]
     long_runs = [np.nan_to_num(interpolated(run, len(run))) for run in long_runs]
     horizons = np.array([*_HORIZONS, _FREE_RUN])
-    growth, memory = min(map(_growth, long_runs)), float(np.median(list(map(_memory, long_runs))))
-    return Calibration(envelope, scaling.std, horizons, levels, quantiles, longest, growth, memory)
+    growth, fading = min(map(_growth, long_runs)), float(np.median(list(map(memory, long_runs))))
+    return Calibration(envelope, scaling.std, horizons, levels, quantiles, longest, growth, fading)
 
 
 def _envelope(data: Data, trials: Sequence[tuple[Model, Fold]]) -> Envelope:
@@ -113,8 +113,8 @@ def _growth(run: Matrix) -> float:
     return float(np.clip((np.log2(1 + late / early) - 1) / 2, 0.0, 2.0))
 
 
-def _memory(run: Matrix) -> float:
-    """The lag at which the autocorrelation of the errors first falls below 1 / e."""
+def memory(run: Matrix) -> float:
+    """The lag at which the autocorrelation of the signals first falls below 1 / e."""
     power = np.sum(np.abs(np.fft.rfft(run, 2 * len(run), axis=0)) ** 2, axis=1)
     covariance = np.fft.irfft(power)[: len(run) + 1]
     return max(float(np.argmax(covariance <= covariance[0] / np.e)), 1.0)

@@ -94,14 +94,8 @@ class StateSpace(Structure[StateSpaceModel], name="state-space"):
     @classmethod
     def search_space(cls, hints: Hints) -> dict[str, Candidate]:
         nk, least = hints.nk(early=True), min(hints.outputs, _MOST_LEAST_ORDER)
-        return {
-            f"{more} more states{name}": Candidate(cls(least + more, nk), horizons)
-            for name, horizons, sizes in [
-                ("", FREE_RUN, (0, 1, 2, 3, 5)),
-                (", one-step", ONE_STEP, (1, 3)),
-            ]
-            for more in sizes
-        }
+        horizons = FREE_RUN if hints.inputs else ONE_STEP
+        return {f"{k} more states": Candidate(cls(least + k, nk), horizons) for k in (1, 2, 5, 0)}
 
     def larger(self, candidate: Candidate) -> Candidate | None:
         return candidate.resized(order=order) if (order := above(self.order)) <= MAX_ORDER else None
@@ -248,7 +242,7 @@ class NonlinearStateSpace(StateSpace, name="nonlinear-state-space"):
             structure = cls(
                 orders[size], nk, units=units, output_units=outer, activation=activation
             )
-            base = Candidate(StateSpace(orders[size], nk), FREE_RUN)
+            base = Candidate(StateSpace(orders[size], nk), FREE_RUN if hints.inputs else ONE_STEP)
             found[name] = Candidate(structure, horizons, shrinkage, base)
         return found
 

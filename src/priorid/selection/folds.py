@@ -1,0 +1,96 @@
+"""The folds on which all candidates are fitted and scored."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from priorid.arrays import Matrix
+from priorid.data import Channels, Data
+from priorid.data.dataset import true_runs
+from priorid.model import Model
+from priorid.selection.scoring import nrmse
+from priorid.validation import Fold, blocked_folds, held_out_residuals
+from priorid.validation.calibrating import memory
+from priorid.validation.excerpts import excerpt
+from priorid.validation.splits import runnable_stretches
+
+FOLDS = 4
+_LONG_RECORD = 6_000  # From here on, every second fold is enough to tell candidates apart.
+_TRAINING_ROWS, _SCORED_ROWS = 48_000, 12_000
+_FORECAST_STEPS, _MOST_FORECASTS = 10, 100
+_FEWEST_COMPLETE = 4
+_TAME = 3.0  # Ranges of the training outputs, beyond that range.
+_FEWEST_ROWS, _MEMORIES = 6_000, 300
+
+
+@dataclass(frozen=True)
+class CrossValidation:
+    """Blocked folds, and runs over the ``whole`` record. Long records are there in excerpt."""
+
+    channels: Channels
+    folds: tuple[Fold, ...]
+    whole: Fold
+    history: int
+    """The most samples that a model may need to start from."""
+
+    @classmethod
+    def of(cls, data: Data, history: int, settling: int = 0) -> "CrossValidation":
+        """Runs start from ``history`` measured rows, and ``settling`` more if there are enough."""
+        init = max(min(history + settling, max(map(len, data.experiments)) // 8), history)
+        complete = 0  # A hidden state needs no complete rows, and other models then drop out.
+        if not is_sparse(data):
+            complete = init = min(init, max(_longest_complete(data) // 2, history))
+        folds = blocked_folds(data, FOLDS, init, complete)
+        # Those at the end come first, since a model is used after its data.
+        folds = folds[::-2] + folds[-2::-2] * (len(data) <= _LONG_RECORD)
+        folds = [_scored(f._replace(train=excerpt(f.train, _TRAINING_ROWS))) for f in folds]
+        runs = excerpt(Data.concat(runnable_stretches(data, init, complete)), 4 * _SCORED_ROWS)
+        runs = Data.concat(runnable_stretches(runs, init, complete))
+        return cls(Channels.of(data), tuple(folds), _scored(Fold(runs, runs, init)), history)
+
+    def residuals(self, model: Model, fold: Fold) -> Matrix:
+        """Those of free runs, over the outputs' standard deviations: (rows, outputs)."""
+        return held_out_residuals(model, fold) / self.channels.y.std
+
+    def whole_error(self, model: Model) -> float:
+        """The NRMSE on the whole record. Infinite if the inputs, played backwards, upset it."""
+        runs, init, y = self.whole.test, self.whole.init, self.channels.y
+        if runs.inputs:
+            run = max(runs.experiments, key=len)
+            middle = np.tile((y.low + y.high) / 2, (len(run) - init, 1))
+            u, outputs = np.vstack([run.u[:init], run.u[: init - 1 : -1]]), [run.y[:init], middle]
+            probe = Data(u, np.vstack(outputs), run.dt, inputs=run.inputs, outputs=run.outputs)
+            distances = np.abs(held_out_residuals(model, Fold(run, probe, init)))
+            if not (distances <= (_TAME + 0.5) * np.maximum(y.high - y.low, y.std)).all():
+                return np.inf
+        return float(nrmse(self.residuals(model, self.whole)).mean())
+
+    @property
+    def telling_rows(self) -> float:
+        """How many rows show a plant well. A slow one needs many times its outputs' memory."""
+        run = max(self.whole.test.experiments, key=len)
+        y = np.nan_to_num(self.channels.y.scaled(run.interpolate().y))
+        return max(_FEWEST_ROWS, _MEMORIES * memory(y))
+
+
+def is_sparse(data: Data) -> bool:
+    """Whether outputs are missing so often, as laboratory values are, that no lags are complete."""
+    return _longest_complete(data) < min(_FEWEST_COMPLETE, max(map(len, data.experiments)))
+
+
+def _longest_complete(data: Data) -> int:
+    known = (~np.isnan(np.hstack(part.stacked())).any(axis=1) for part in data.experiments)
+    return max((stop - start for rows in known for start, stop in true_runs(rows)), default=0)
+
+
+def _scored(fold: Fold) -> Fold:
+    """A time series has no free run to speak of, so it is judged by short forecasts."""
+    if fold.test.inputs:
+        return fold.thinned(4 * _SCORED_ROWS if fold.train is fold.test else _SCORED_ROWS)
+    stride = max(_FORECAST_STEPS // 2, len(fold.test) // _MOST_FORECASTS)
+    forecasts = [
+        part[first : first + fold.init + _FORECAST_STEPS]
+        for part in fold.test.experiments
+        for first in range(0, len(part) - fold.init, stride)
+    ]
+    return fold._replace(test=Data.concat(runnable_stretches(Data.concat(forecasts), fold.init)))
