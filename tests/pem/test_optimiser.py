@@ -9,7 +9,7 @@ from support.pem import coupled_plant
 
 import priorid as pid
 from priorid.data import Channels
-from priorid.pem import fitting, optimiser
+from priorid.pem import descent, optimiser
 
 
 def curved(rows, noise, seed=0, amplitude=1.0):
@@ -49,13 +49,13 @@ def test_other_errors_give_the_gradient_of_data_with_those_errors(structure, hor
 @pytest.mark.parametrize(
     "structure", [pid.NeuralNARX(1, 1, units=4), pid.NonlinearStateSpace(1, units=4)], ids=str
 )
-def test_bent_steps_beat_straight_ones(structure, monkeypatch):
+def test_corrected_steps_beat_straight_ones(structure, monkeypatch):
     def error():
         return structure.fit(curved(300, 0.0), [pid.Ridge(0)], max_iterations=20).criteria.mse
 
-    bent = error()
-    monkeypatch.setattr(optimiser, "_MOST_BENDS", 0)
-    assert bent < error() / 2
+    corrected = error()
+    monkeypatch.setattr(optimiser, "_MOST_CORRECTIONS", 0)
+    assert corrected < error() / 2
 
 
 def steps_by_rows(monkeypatch):
@@ -73,13 +73,13 @@ def test_a_long_record_reaches_the_same_fit_in_fewer_passes(monkeypatch):
     data, structure = curved(9_000, 0.02), pid.NeuralNARX(1, 1, units=2)
     counts = steps_by_rows(monkeypatch)
     direct, passes = structure.fit(data), counts.pop(8_999)
-    monkeypatch.setattr(fitting, "_EXCERPT_VALUES", 2_000)
+    monkeypatch.setattr(descent, "_EXCERPT_VALUES", 2_000)
     assert structure.fit(data).criteria.mse == pytest.approx(direct.criteria.mse, rel=2e-3)
     assert 0 < counts[8_999] < passes
 
 
 def test_an_excerpt_that_misses_all_the_action_does_no_harm(monkeypatch):
     amplitude = np.where(np.arange(9_000) < 900, 1.0, 1e-3)
-    monkeypatch.setattr(fitting, "_EXCERPT_VALUES", 2_000)
+    monkeypatch.setattr(descent, "_EXCERPT_VALUES", 2_000)
     model = pid.NeuralNARX(1, 1, units=2).fit(curved(9_000, 0.002, amplitude=amplitude))
     assert model.score(curved(300, 0.0, seed=1)).nrmse < 0.02

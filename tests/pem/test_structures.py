@@ -7,7 +7,7 @@ from support.pem import coupled_plant, linear_plant, tank
 
 import priorid as pid
 from priorid.compiled import evaluate_rows
-from priorid.pem import StoppedShortWarning, fitting
+from priorid.pem import StoppedShortWarning, descent
 
 
 def outflow(regressors):
@@ -208,7 +208,7 @@ def test_a_fit_that_stops_short_says_so(monkeypatch):
     model = pid.NeuralNARX(1, 1).fit(tank(), [pid.Ridge(0)], max_iterations=2)
     assert not model.report.converged
     assert "stopped after 2 iterations" in str(model)
-    monkeypatch.setattr(fitting, "MAX_ITERATIONS", 2)
+    monkeypatch.setattr(descent, "MAX_ITERATIONS", 2)
     with pytest.warns(StoppedShortWarning):
         pid.NeuralNARX(1, 1).fit(tank())
 

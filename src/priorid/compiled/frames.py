@@ -17,6 +17,7 @@ or a ``Handle``. Arrays are shared, not copied, unless their dtype or order must
 import struct
 from array import array
 from collections.abc import Sequence
+from ctypes import c_ssize_t
 from functools import cache
 from itertools import count
 from typing import Annotated, Any, TypeAlias, get_origin, get_type_hints
@@ -25,6 +26,7 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
+from numpy.typing import NDArray
 
 Handle: TypeAlias = Annotated[Any, "handle"]
 """A field that holds a :class:`Frame` in Python and its address in a kernel."""
@@ -57,6 +59,11 @@ class Frame:
         raise TypeError("A frame holds addresses, so it cannot be copied or pickled.")
 
 
+def address_of(values: NDArray[Any]) -> int:
+    """``values.ctypes.data``, ten times as fast. It is the first field of NumPy's C struct."""
+    return c_ssize_t.from_address(id(values) + object.__basicsize__).value
+
+
 @cache
 def _layout(cls: Any) -> list[Any]:
     """For each field: (dtype, dimensions), ("handle",), int, float or a named tuple's class."""
@@ -80,7 +87,7 @@ def _packed(fields: Any, words: "array[int]") -> Any:
             value = np.asanyarray(value, kind[0], "C")
             if value.ndim != kind[1]:
                 raise TypeError(f"Expected {kind[1]} dimensions, not the shape {value.shape}.")
-            words.append(value.ctypes.data)
+            words.append(address_of(value))
             words.extend(value.shape)
         values.append(value)
     return fields._make(values)

@@ -41,6 +41,8 @@ class Constraints:
     def rows(self, model: Parametrised) -> Rows | None:
         """The linearisation at ``model``, or None if a constraint has no value there."""
         terms = [term for term in self.terms if term.label not in self.waived]
+        if not terms:
+            return Rows.joined([], model.theta.size)
         try:
             with np.errstate(all="ignore"):
                 rows = Rows.joined([term.rows(model) for term in terms], model.theta.size)
@@ -50,7 +52,9 @@ class Constraints:
         if not np.isfinite(sizes).all():
             return None
         # A row that says 0 = 0, such as the curvature of a line, is nothing but rounding error.
-        kept = (sizes > _ACCEPTABLE) & ~np.isin(rows.labels, list(self.waived))
+        kept = sizes > _ACCEPTABLE
+        if self.waived:
+            kept &= ~np.isin(rows.labels, list(self.waived))
         return rows if kept.all() else rows.where(kept)
 
     def hold_at(self, model: Parametrised) -> bool:

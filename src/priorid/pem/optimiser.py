@@ -122,7 +122,7 @@ class _Descent(Generic[P]):
     def __init__(self, problem: Problem, weights: Vector, model: P, states: Matrix) -> None:
         self._problem, self._weights = problem, weights
         self._idle_steps = 0
-        self._last_metric: tuple[Matrix, Metric] | None = None
+        self._last_metric: tuple[Quadratic, float, Metric] | None = None
         start = Feasible(model, Rows.joined([], model.theta.size))
         self._damping = 0.0 if problem.loss.is_quadratic else min(self._at(start, states).cost, 1.0)
         self._negligible = _NEGLIGIBLE_SHARE
@@ -231,7 +231,11 @@ class _Descent(Generic[P]):
         return True
 
     def _metric(self) -> Metric:
-        hessian = self._cost.hessian + self._damping * np.eye(len(self._cost.hessian))
-        if self._last_metric is None or not np.array_equal(self._last_metric[0], hessian):
-            self._last_metric = hessian, Metric(hessian)
-        return self._last_metric[1]
+        """That of the damped Hessian, which is factorised only when it has changed."""
+        cost, damping, last = self._cost, self._damping, self._last_metric
+        is_same = last and last[1] == damping and (last[0] is cost or self._problem.is_quadratic)
+        if not (last and is_same):
+            hessian = cost.hessian.copy()
+            hessian.flat[:: len(hessian) + 1] += damping
+            last = self._last_metric = cost, damping, Metric(hessian)
+        return last[2]

@@ -40,9 +40,9 @@ class Rows(NamedTuple):
         """All the rows of ``parts``, which have ``size`` columns."""
         if len(parts) == 1:
             return parts[0]
-        values, jacobians, equal, labels = zip(
-            cls.of("", np.empty(0), np.empty((0, size))), *parts, strict=True
-        )
+        if not parts:
+            return cls(np.empty(0), np.empty((0, size)), np.empty(0, dtype=bool), ())
+        values, jacobians, equal, labels = zip(*parts, strict=True)
         names = tuple(label for part in labels for label in part)
         return cls(np.concatenate(values), np.vstack(jacobians), np.concatenate(equal), names)
 
@@ -76,6 +76,8 @@ def constrained_step(metric: Metric, gradient: Vector, rows: Rows) -> Step | Non
     hold to rounding error and we know exactly which are active.
     """
     free = metric.newton_step(gradient)
+    if not rows.labels:
+        return Step(free, rows.equal)
     values, equal = rows.shifted(free).values, rows.equal
     active = equal.copy()
     if not equal.any() and (values <= _ROUNDING).all():
@@ -86,10 +88,14 @@ def constrained_step(metric: Metric, gradient: Vector, rows: Rows) -> Step | Non
     lengths[lengths == 0] = 1.0
     normals, distances = normals / lengths[:, None], values / lengths
 
-    pinned = row_space(normals[equal])
-    point = _onto_planes(normals[equal] @ pinned.T, distances[equal]) @ pinned
-    distances = distances + normals @ point
-    normals = normals - normals @ pinned.T @ pinned
+    point = np.zeros(len(free))
+    if equal.any():
+        left, sizes, right = np.linalg.svd(normals[equal], full_matrices=False)
+        rank = np.count_nonzero(sizes > _DEPENDENT)
+        pinned = right[:rank]
+        point = -(distances[equal] @ left[:, :rank] / sizes[:rank]) @ pinned
+        distances = distances + normals @ point
+        normals = normals - normals @ pinned.T @ pinned
     movable = ~equal & (np.linalg.norm(normals, axis=1) > _DEPENDENT)
     if (distances[movable] * lengths[movable] > _ROUNDING).any():
         active[movable] = _touching(normals[movable], distances[movable])

@@ -12,6 +12,7 @@ _WELL_CONDITIONED = 1e11
 _ROUNDING = 2e-15
 # Constraints may still need to move along a flat direction, so it costs little, but not nothing.
 _FLAT_CURVATURE = 1e-13
+_BLOCK = 40
 
 
 class Quadratic(NamedTuple):
@@ -54,11 +55,12 @@ class Metric:
         diagonal = np.diag(hessian)
         largest = diagonal.max(initial=0.0) or 1.0
         scale = np.sqrt(np.where(diagonal > _ROUNDING**2 * largest, diagonal, largest))
-        balanced = hessian / scale / scale[:, None]
+        balanced = hessian / scale
+        balanced /= scale[:, None]
         self.flat = np.zeros(len(scale), dtype=bool)
         with suppress(np.linalg.LinAlgError):
-            basis = np.linalg.inv(np.linalg.cholesky(balanced)).T
-            if np.vdot(basis, basis) < _WELL_CONDITIONED:
+            basis = _lower_inverse(np.linalg.cholesky(balanced)).T
+            if np.vdot(basis.T, basis.T) < _WELL_CONDITIONED:
                 self.basis: Matrix = basis / scale[:, None]
                 return
         curvatures, directions = np.linalg.eigh(balanced)
@@ -68,4 +70,15 @@ class Metric:
 
     def newton_step(self, gradient: Vector) -> Vector:
         """The shortest step to the minimum: -H^+ gradient."""
-        return -self.basis @ np.where(self.flat, 0.0, gradient @ self.basis)
+        return self.basis @ np.where(self.flat, 0.0, -gradient @ self.basis)
+
+
+def _lower_inverse(lower: Matrix) -> Matrix:
+    """Invert a lower triangular matrix in place, by halves. NumPy's inverse takes it for full."""
+    if len(lower) <= _BLOCK:
+        lower[:] = np.linalg.inv(lower)
+    else:
+        half = len(lower) // 2
+        first, second = _lower_inverse(lower[:half, :half]), _lower_inverse(lower[half:, half:])
+        lower[half:, :half] = -(second @ lower[half:, :half]) @ first
+    return lower

@@ -4,7 +4,7 @@ import dataclasses
 import importlib
 import math
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from types import MappingProxyType
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -60,8 +60,7 @@ class Storable:
 
     def stored_fields(self) -> dict[str, Any]:
         """The arguments that rebuild this object."""
-        fields = dataclasses.fields(self)  # type: ignore[arg-type]
-        return {field.name: vars(self)[field.name] for field in fields if field.init}
+        return {name: self.__dict__[name] for name in _arguments(type(self))}
 
     def check_loaded(self) -> None:
         """Checks that need the whole object, or cost too much for each copy. A load runs them."""
@@ -70,6 +69,11 @@ class Storable:
     def migrate(cls, fields: dict[str, Any], version: int) -> dict[str, Any]:
         """Turn the fields of an older ``version`` into today's."""
         raise ModelFileError(f"There is no version {version} of {cls.kind!r}.")
+
+
+@cache
+def _arguments(cls: type) -> tuple[str, ...]:
+    return tuple(field.name for field in dataclasses.fields(cls) if field.init)
 
 
 @dataclasses.dataclass(frozen=True)

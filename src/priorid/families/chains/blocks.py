@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -61,12 +61,12 @@ class Curves(Storable, kind="pem.physical.curves"):
             parts.append(own)
         return Curves(tuple(len(own) // 3 for own in parts), self.ranges), np.concatenate(parts)
 
-    @property
+    @cached_property
     def sizes(self) -> Sizes:
         channels = len(self.bends)
         return Sizes(0, channels, channels, 2 * channels + 3 * sum(self.bends))
 
-    @property
+    @cached_property
     def penalised(self) -> Mask:
         """The weights of the bends: without them the curves are straight."""
         return np.isin(np.arange(self.sizes.parameters), self._weights())
@@ -131,16 +131,16 @@ class Filter(Storable, kind="pem.physical.filter"):
             theta.append(coefficients.ravel()[1:])
         return block, np.concatenate(theta)
 
-    @property
+    @cached_property
     def sizes(self) -> Sizes:
         outputs, each = self.rates.size, (self.order + 1) * (self.inputs + 1) - 1
         return Sizes(outputs * self.order, self.inputs, outputs, outputs * each)
 
-    @property
+    @cached_property
     def penalised(self) -> Mask:
         return np.zeros(self.sizes.parameters, dtype=bool)
 
-    @property
+    @cached_property
     def entries(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """Where theta has F, (outputs, order), and B, (outputs, inputs, order + 1)."""
         own = np.arange(self.sizes.parameters).reshape(self.rates.size, -1)

@@ -60,9 +60,9 @@ class Affine(NamedTuple):
     @classmethod
     def scaling(cls, gain: Vector, offset: Vector) -> "Affine":
         """outputs = gain * inputs + offset."""
-        own, size = np.arange(gain.size), gain.size
-        columns, values = np.append(own, np.full(size, size)), np.append(gain, offset)
-        return cls.fixed(Sizes(0, size, size, 0), np.tile(own, 2), columns, values)
+        size, places = gain.size, np.arange(2 * gain.size)
+        values = np.concatenate([gain, offset])
+        return cls.fixed(Sizes(0, size, size, 0), places % size, np.minimum(places, size), values)
 
     @classmethod
     def of_parts(cls, sizes: Sizes, parts: Iterable[Part], theta: Vector) -> "Affine":
@@ -158,7 +158,7 @@ def in_series(stages: Sequence[Stage]) -> Frame:
     sizes = np.array([stage.sizes for stage in stages])
     buffers = [
         Frame(_Buffers(np.empty(outputs), np.empty((states + outputs, states + inputs + own))))
-        for states, inputs, outputs, own in sizes
+        for states, inputs, outputs, own in sizes.tolist()
     ]
     columns = sizes[:, 0].sum() + sizes[0, 1] + sizes[:, 3].sum()
     slopes = np.empty((2, sizes[:, 1:3].max(), columns))
@@ -221,8 +221,9 @@ def _affine_step(frame: int, state: Vector, u: Vector, y: Vector, jacobian: Matr
     for i in range(u.size):
         known[state.size + i] = u[i]
     results.fill(0.0)
-    for k in range(stage.values.size):
-        results[stage.places[k, 0]] += stage.values[k] * known[stage.places[k, 1]]
+    for k in range(stage.values.size):  # Unsigned indices spare the test for a negative one.
+        row, column = np.uint64(stage.places[k, 0]), np.uint64(stage.places[k, 1])
+        results[row] += stage.values[k] * known[column]
     for i in range(state.size):
         state[i] = results[i]
     for j in range(y.size):
@@ -233,9 +234,11 @@ def _affine_step(frame: int, state: Vector, u: Vector, y: Vector, jacobian: Matr
         signals, at = known.size - 1, stage.slope_places
         for k in range(stage.values.size):
             if stage.places[k, 1] < signals:
-                jacobian[stage.places[k, 0], stage.places[k, 1]] += stage.values[k]
+                row, column = np.uint64(stage.places[k, 0]), np.uint64(stage.places[k, 1])
+                jacobian[row, column] += stage.values[k]
         for k in range(stage.slopes.size if jacobian.shape[1] > signals else 0):
-            jacobian[at[k, 0], signals + at[k, 2]] += stage.slopes[k] * known[at[k, 1]]
+            row, column = np.uint64(at[k, 0]), np.uint64(signals + at[k, 2])
+            jacobian[row, column] += stage.slopes[k] * known[np.uint64(at[k, 1])]
     return OK
 
 
@@ -276,24 +279,28 @@ def _series_step(frame: int, state: Vector, u: Vector, y: Vector, jacobian: Matr
     series = unpack(frame, _Series)
     signal, first, parameter = u, 0, state.size + u.size
     if jacobian.size:
-        series.slopes[0].fill(0.0)
         for i in range(u.size):
+            series.slopes[0, i, :parameter].fill(0.0)
             series.slopes[0, i, state.size + i] = 1.0
     for k in range(series.stages.size):
         buffers, states = unpack(series.buffers[k], _Buffers), series.sizes[k, 0]
         own = buffers.jacobian if jacobian.size else jacobian
         call_step(series.stages[k], state[first : first + states], signal, buffers.signal, own)
-        incoming, outgoing = series.slopes[k % 2], series.slopes[1 - k % 2]
-        for row in range(own.shape[0]):
-            target = jacobian[first + row] if row < states else outgoing[row - states]
-            wanted = target[: jacobian.shape[1]]
-            _chain(own[row], incoming, states, signal.size, first, parameter, wanted)
+        if jacobian.size:
+            incoming, outgoing = series.slopes[k % 2], series.slopes[1 - k % 2]
+            is_last, columns = k == series.stages.size - 1, jacobian.shape[1]
+            # A signal depends on no parameter of a later stage.
+            reached = columns if is_last else min(parameter + series.sizes[k, 3], columns)
+            for row in range(own.shape[0]):
+                if row < states or is_last:
+                    target = jacobian[first + row]
+                else:
+                    target = outgoing[row - states, :reached]
+                _chain(own[row], incoming, states, signal.size, first, parameter, target)
         signal, first, parameter = buffers.signal, first + states, parameter + series.sizes[k, 3]
 
     for j in range(y.size):
         y[j] = signal[j]
-        for column in range(jacobian.shape[1]):
-            jacobian[state.size + j, column] = series.slopes[series.stages.size % 2, j, column]
     return OK
 
 
@@ -303,12 +310,14 @@ def _chain(
 ) -> None:
     """Place a stage's ``own`` row: its states at ``first``, its parameters at ``parameter``."""
     row.fill(0.0)
+    earlier = row[:parameter]
     for i in range(inputs):
         slope, source = own[states + i], incoming[i]
         if slope != 0.0:
-            for column in range(row.size):
-                row[column] += slope * source[column]
+            for column in range(earlier.size):
+                earlier[column] += slope * source[column]
     for i in range(states):
         row[first + i] = own[i]
-    for p in range(min(own.size - states - inputs, row.size - parameter)):
-        row[parameter + p] = own[states + inputs + p]
+    later, slopes = row[parameter:], own[states + inputs :]
+    for p in range(min(later.size, slopes.size)):
+        later[p] = slopes[p]

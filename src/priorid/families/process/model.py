@@ -63,7 +63,7 @@ class FittedProcess(DelayedModel, kind="pem.physical.process"):
         """The gains. No time constant is more plausible for being short."""
         return np.isin(np.arange(self.theta.size), self._entries[..., 0])
 
-    @property
+    @cached_property
     def paths(self) -> Tensor:
         """The parameters within their limits: (outputs, inputs, names), scaled and in samples."""
         return np.clip((self.scale * self.theta)[self._entries], *self._path_limits().T)
@@ -86,8 +86,7 @@ class FittedProcess(DelayedModel, kind="pem.physical.process"):
         sizes = Sizes(self.hidden_size, inputs.size, len(self.outputs), self.theta.size)
         values = np.append(self.paths, (self.scale * self.theta)[-len(self.outputs) :])
         system = Affine.of_parts(sizes, self._parts(sizes), values / self.scale)
-        entry = Affine.scaling(1 / u.std[inputs], -(u.mean / u.std)[inputs])
-        return [entry, system, Affine.scaling(y.std, y.mean)]
+        return [system.between(1 / u.std[inputs], -(u.mean / u.std)[inputs], y.std, y.mean)]
 
     def parameter_map(self) -> ParameterMap:
         u, y, form = self.channels.u, self.channels.y, self.form
@@ -132,7 +131,7 @@ class FittedProcess(DelayedModel, kind="pem.physical.process"):
         notes = () if self.dt else ("The data has no sample time, so times are in samples.",)
         return super().summary().extended(facts=facts, notes=notes)
 
-    @property
+    @cached_property
     def _entries(self) -> NDArray[np.int64]:
         """Where theta has the paths' parameters: (outputs, inputs, names)."""
         outputs = len(self.outputs)

@@ -96,17 +96,17 @@ class ProcessModel(Structure[FittedProcess], name="process"):
     def start(self, data: Data, channels: Channels) -> FittedProcess:
         if not channels.inputs:
             raise DataError("The data has no inputs, and a process model needs some.")
-        return self._searched(data, channels, whiten=False)
+        return self._from_grid(data, channels, whiten=False)
 
     def other_starts(self, data: Data, channels: Channels) -> list[FittedProcess]:
         """The search on prewhitened signals, which neither drift nor feedback misleads."""
-        return [self._searched(data, channels, whiten=True)]
+        return [self._from_grid(data, channels, whiten=True)]
 
     def estimated(self, data: Data, priors: tuple[Prior, ...], options: Options) -> FittedProcess:
         require_separable(data, priors)
         return super().estimated(data, priors, options)
 
-    def _searched(self, data: Data, channels: Channels, *, whiten: bool) -> FittedProcess:
+    def _from_grid(self, data: Data, channels: Channels, *, whiten: bool) -> FittedProcess:
         longest, form = self.delay * longest_delay(data, self.max_delay), self._form()
         data = most_active_part(data, max(_SEARCHED_ROWS, int(4 * longest)))
         searched = prewhitened(data, channels) if whiten else data

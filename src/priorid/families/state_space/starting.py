@@ -14,6 +14,7 @@ from priorid.families.state_space.layout import Layout, Weights
 from priorid.families.state_space.observer import S
 from priorid.families.state_space.subspace import LinearSystem, subspace_systems
 from priorid.pem.annealing import anneal
+from priorid.pem.descent import iteration_limit
 from priorid.pem.feasibility import Constraints
 from priorid.pem.losses.base import Loss
 from priorid.pem.optimiser import Problem, minimise
@@ -37,7 +38,7 @@ def has_free_run(model: S, data: Data) -> bool:
     return bool(max(map(len, sample.experiments)) * (radius - 1) < _MOST_GROWTH)
 
 
-def warmed_up(model: S, data: Data) -> S:
+def warmed_up(model: S, data: Data, max_iterations: int | None = None) -> S:
     """The start of a whole fit. Units that are to fit runs learn from one-step errors first.
 
     The noise model takes up the disturbances there, which units would else learn by heart.
@@ -45,8 +46,9 @@ def warmed_up(model: S, data: Data) -> S:
     if model.is_linear or model.gain is None:
         return started(model, data)
     model = started(model.for_horizon(1), data)
+    stages = [min(steps, iteration_limit(max_iterations)) for steps in _WARM_UP]
     with suppress(DivergenceError), progress.listening(None):
-        model = anneal(model, excerpt(data, _ROWS), (), 1, model.least_ridge, _WARM_UP)[0]
+        model = anneal(model, excerpt(data, _ROWS), (), 1, model.least_ridge, stages)[0]
     return model.for_horizon("simulation")
 
 

@@ -12,7 +12,7 @@ from priorid.errors import PrioridError
 from priorid.families.state_space.layout import MAX_ORDER, Layout
 from priorid.families.state_space.model import StateSpaceModel
 from priorid.families.state_space.network import Activation
-from priorid.families.state_space.starting import grown, has_free_run, started
+from priorid.families.state_space.starting import grown, has_free_run, started, warmed_up
 from priorid.pem.disturbance.fits import estimated
 from priorid.pem.disturbance.noise import Noise
 from priorid.pem.losses.base import Horizon
@@ -129,7 +129,8 @@ class StateSpace(Structure[StateSpaceModel], name="state-space"):
                 options = replace(options, horizon=1, noise=None)
 
         def start(data: Data, channels: Channels) -> StateSpaceModel:
-            return self._blank(channels).for_horizon(options.horizon).restarted(data)
+            blank = self._blank(channels).for_horizon(options.horizon)
+            return warmed_up(blank, data, options.max_iterations)
 
         model = estimated(start, self.other_starts, data, priors, options)
         if model.is_linear and options.horizon == "simulation":

@@ -39,8 +39,9 @@ class Disturbed(Estimable):
         )
 
     def with_theta(self, theta: Vector) -> Self:
-        own, others = np.split(theta, [self.plant.theta.size])
-        return self.of(self.plant.with_theta(own), replace(self.acting, theta=others))
+        own, others = theta[: self.plant.theta.size], theta[self.plant.theta.size :]
+        acting = replace(self.acting, theta=others) if others.size else self.acting
+        return self.of(self.plant.with_theta(own), acting)
 
     @property
     def title(self) -> str:
@@ -84,6 +85,11 @@ class Disturbed(Estimable):
         """The plant's alone."""
         names, matrix, offset = self.plant.parameter_map()
         return ParameterMap(names, np.pad(matrix, [(0, 0), (0, self.acting.theta.size)]), offset)
+
+    @property
+    def is_free_run(self) -> bool:
+        """Whether the errors are white at the output, so that the predictor is the plant itself."""
+        return self.acting.is_white and self.acting.noise.at == "output"
 
     def dynamics(self) -> Dynamics:
         fields = self.filter()

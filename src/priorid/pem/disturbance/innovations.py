@@ -43,7 +43,7 @@ class Innovations(Simulation):
         self._taps = model.plant.taps()
         core, parts = model.undelayed, self._aligned(model)
         history = 0 if core.plant.has_hidden_state else core.history
-        self._hidden, self._corrected = core.hidden_states.size, True
+        self._hidden, self._corrected = core.hidden_states.size, not model.is_free_run
         self._lay_out(core, parts, history, None, loss_scale)
         self._guesses = np.zeros((len(parts), core.state_size))
         self._guesses[:, : core.plant.state_size] = core.plant.starting_states(
@@ -77,6 +77,7 @@ class Innovations(Simulation):
         """The first call also sets the weight of the prior on the states, by the errors there."""
         found = super().settled(model, states)
         if not self._prior_weight:
+            self._last = None
             self._prior_weight = (
                 min(self.value(model, found), 1.0) / (_FAR**2 * len(states)) + 1e-300
             )
@@ -95,7 +96,8 @@ class Innovations(Simulation):
         self, model: Any, states: Matrix, size: int, hidden: int
     ) -> tuple[Any, Matrix, Tensor]:
         if not np.array_equal(taps := model.plant.taps(), self._taps):
-            self._taps, drive = taps, np.hstack(Data.concat(self._aligned(model)).stacked())
+            u, y = Data.concat(self._aligned(model)).stacked()
+            self._taps, drive = taps, np.hstack([u, y]) if self._corrected else u
             self._segments = self._segments._replace(u=drive)
         core, first = model.undelayed, self._guesses.shape[1] - self._hidden
         initial = np.hstack([self._guesses[:, :first], states])
@@ -105,12 +107,14 @@ class Innovations(Simulation):
             u = self.stretches[k].u[0, taps[:, 0]]
             initial[k], by_theta, by_state = at_rest(core, initial[k], u, size)
             slopes[k, :, :size], slopes[k, :, size + 1 :] = by_theta, by_state[:, :hidden]
-        return core, initial, slopes
+        return core if self._corrected else core.plant, initial, slopes
 
     def _excess(self, states: Matrix) -> Matrix:
         """How much too far the plant's states are from their guess, in typical changes."""
+        if not self._has_prior.any():
+            return np.zeros(())
         distances = (states - self.guessed_states) / self._scale * self._has_prior
-        return distances - np.clip(distances, -_FAR, _FAR)
+        return distances - np.minimum(np.maximum(distances, -_FAR), _FAR)
 
     def _products(
         self, model: Any, states: Matrix, size: int, hidden: int, kept: Tensor | None
@@ -137,11 +141,15 @@ class Innovations(Simulation):
 
     def _predictor_radius(self, core: Disturbed) -> float:
         """The largest pole. One point says little of a nonlinear plant that nothing corrects."""
-        drive = np.append(core.channels.u.mean, core.channels.y.mean)
         is_whole = core.is_linear or core.acting.noise.at == "input"
         watched = core.hidden_states[0 if is_whole else core.plant.hidden_states.size :]
+        if not watched.size:
+            return 0.0
+        self._bind(core if self._corrected else core.plant)
+        self._idle_steps.append(step := self._take_step())
+        drive = np.append(core.channels.u.mean, core.channels.y.mean if self._corrected else [])
         try:
-            slopes = stepped(core.corrected_step(), self._guesses[0], drive, len(core.outputs))[2]
+            slopes = stepped(step, self._guesses[0], drive, len(core.outputs))[2]
             return float(np.abs(np.linalg.eigvals(slopes[np.ix_(watched, watched)])).max(initial=0))
         except (DivergenceError, np.linalg.LinAlgError):
             return np.inf

@@ -19,7 +19,7 @@ def at_rest(
     ramping. Newton's method solves (I - A) dx + V a = x+ - x, where V spans the integrators.
     """
     size, scale, state = model.plant.state_size, model.plant.state_scale, state.copy()
-    step = model.dynamics().step
+    step = (model.plant if model.is_free_run else model).dynamics().step
     by_theta, by_state = np.zeros((state.size, parameters)), np.eye(state.size)
     for _ in range(_NEWTON_STEPS if size else 0):
         _, following, jacobian = stepped(step, state, u, len(model.outputs), parameters)

@@ -6,6 +6,7 @@ import numpy as np
 
 from priorid.arrays import Indices, Matrix, Vector
 from priorid.compiled import OK, Handle, call_step, correct_routine, inner, step_routine, unpack
+from priorid.model.machine import copy
 from priorid.pem.disturbance.noise import Update
 
 
@@ -65,12 +66,9 @@ def _differentiate(frame: int, drive: Vector, slopes: Matrix, jacobian: Matrix) 
     jacobian.fill(0.0)
     for i in range(slopes.shape[0]):
         source, row = slopes[i], jacobian[i if i < size else i + extra]
-        for k in range(size):
-            row[k] = source[k]
-        for k in range(inputs):
-            row[size + extra + k] = source[size + k]
-        for k in range(parameters):
-            row[known + k] = source[size + inputs + k]
+        copy(source, row[:size])
+        copy(source[size:], row[size + extra : size + extra + inputs])
+        copy(source[size + inputs :], row[known : known + parameters])
     for j in range(own.heads.size):
         jacobian[size + extra + j, size + own.heads[j]] = own.y_std[j]
 

@@ -84,7 +84,8 @@ class Expansion:
         for (columns, part), weight in zip(self.outputs, weights, strict=True):
             value += weight * part.value
             gradient[columns] += weight * part.gradient
-            hessian[columns[:, None], columns] += weight * part.hessian
+            block = slice(None) if columns.size == self.size else np.ix_(columns, columns)
+            hessian[block] += part.hessian if weight == 1 else weight * part.hessian
         return Quadratic(value, gradient, hessian)
 
     def errors(self, step: Vector) -> Vector:

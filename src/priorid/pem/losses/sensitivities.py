@@ -23,6 +23,7 @@ from priorid.compiled import (
     raise_on_failure,
     unpack,
 )
+from priorid.compiled.frames import address_of
 from priorid.compiled.lanes import keep, load, store
 from priorid.model.machine import has_run_away
 from priorid.pem.losses.base import block_rows
@@ -110,18 +111,25 @@ def run_segments(
         if kept is not None:
             kept[:, done : done + filled] = blocks[:, :filled, :used]
             done += filled
-        with np.errstate(over="ignore", invalid="ignore"):
-            for gram, block in zip(grams, blocks[:, :filled, : size + 1], strict=True):
-                gram += block.T @ block
+        if kept is None:
+            _add_grams(grams, blocks[:, :filled])
+    if kept is not None:  # One tall product is quicker than several.
+        _add_grams(grams, kept[:, :done])
     cross = run.cross.reshape(count * outputs, hidden, columns)[..., :used]
     if not (np.isfinite(grams).all() and np.isfinite(cross).all()):
         raise_on_failure(DIVERGED)
     return grams, cross
 
 
+@np.errstate(over="ignore", invalid="ignore")
+def _add_grams(grams: Tensor, rows: Tensor) -> None:
+    for gram, own in zip(grams, rows[..., : grams.shape[1]], strict=True):
+        gram += own.T @ own
+
+
 def _aligned(rows: int, columns: int) -> Matrix:
     memory = np.empty(rows * columns + _LANES)
-    first = -memory.ctypes.data // 8 % _LANES
+    first = -address_of(memory) // 8 % _LANES
     return memory[first : first + rows * columns].reshape(rows, columns)
 
 

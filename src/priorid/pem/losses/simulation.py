@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import reduce
 from itertools import pairwise
+from operator import iadd
 from threading import Event
 from typing import Any
 
@@ -82,6 +84,7 @@ class Simulation(Loss):
         self._steps = np.append(0, steps)
         self._kept = jacobian_storage(y.shape[1], steps[-1], model.theta.size + 1 + self._hidden)
         self._bound: Parametrised | None = None
+        self._last: tuple[Parametrised, Matrix, Tensor, list[Tensor]] | None = None
         self._idle_steps: list[Frame] = []
 
     def initial_states(self, model: Parametrised) -> Matrix:
@@ -94,9 +97,10 @@ class Simulation(Loss):
         value, damping = self.value(model, states), 0.0
         for _ in range(_SETTLING_STEPS):
             try:
-                found = self._expand(model, states, 0, damping, None).states
+                products = self._products(model, states, 0, self._hidden, None)
             except DivergenceError:
                 break
+            found = self._expansion(*products, damping, None).states
             if found is None or found.gain <= 1e-9 * value:
                 break
             trial = states + found.own_move
@@ -130,17 +134,17 @@ class Simulation(Loss):
         return [np.where(np.isnan(segments.y[a:b]), np.nan, part) for part, a, b in parts]
 
     def expand(self, model: Parametrised, states: Matrix, damping: float = 0.0) -> Expansion:
-        return self._expand(model, states, model.theta.size, damping, self._kept)
+        # A descent ends, and the next begins, at the same point with another damping.
+        last, self._last = self._last, None
+        if not (last and last[0] is model and np.array_equal(last[1], states)):
+            products = self._products(model, states, model.theta.size, self._hidden, self._kept)
+            last = model, states.copy(), *products
+        self._last = last
+        return self._expansion(last[2].copy(), last[3], damping, self._kept)
 
-    def _expand(
-        self,
-        model: Parametrised,
-        states: Matrix,
-        size: int,
-        damping: float,
-        kept: Tensor | None,
+    def _expansion(
+        self, grams: Tensor, crosses: list[Tensor], damping: float, kept: Tensor | None
     ) -> Expansion:
-        grams, crosses = self._products(model, states, size, self._hidden, kept)
         jacobian = None if kept is None else Jacobian(kept, 1 / self._counts)
         if not self._hidden:
             return Expansion.of_grams(grams, None, jacobian)
@@ -162,19 +166,28 @@ class Simulation(Loss):
         """The model to run, the segments' initial states, and any slopes that those have."""
         return model, states, np.empty((len(states), 0, 0))
 
+    def _bind(self, model: Parametrised) -> None:
+        """Keep the step routines of one model, since a trial that is accepted is run again."""
+        if self._bound is not model:
+            self._bound, self._idle_steps = model, []
+
+    def _take_step(self) -> Frame:
+        """A step routine of the bound model that no other thread is using."""
+        assert self._bound is not None
+        try:
+            return self._idle_steps.pop()
+        except IndexError:
+            return self._bound.corrected_step() if self._corrected else self._bound.dynamics().step
+
     def _products(
         self, model: Parametrised, states: Matrix, size: int, hidden: int, kept: Tensor | None
     ) -> tuple[Tensor, list[Tensor]]:
         cancelled = Event()
         model, states, slopes = self._runs(model, states, size, hidden)
-        if self._bound is not model:  # A trial that is accepted comes back to be expanded.
-            self._bound, self._idle_steps = model, []
+        self._bind(model)
 
         def run(group: slice) -> tuple[Tensor, Tensor]:
-            try:
-                step = self._idle_steps.pop()
-            except IndexError:
-                step = model.corrected_step() if self._corrected else model.dynamics().step
+            step = self._take_step()
             every = self._segments
             segments = every._replace(starts=every.starts[group], stops=every.stops[group])
             own = None if kept is None else kept[:, self._steps[group.start] :]
@@ -186,7 +199,9 @@ class Simulation(Loss):
 
         results = _on_all_cores(run, self._groups, cancelled)
         grams, crosses = zip(*results, strict=True)
-        return sum(grams) / self._counts[:, None, None], list(crosses)
+        total = reduce(iadd, grams)
+        total /= self._counts[:, None, None]
+        return total, list(crosses)
 
 
 def _cut(
@@ -230,10 +245,8 @@ def _eliminate(
     inverse = np.linalg.inv(curvature)
     move = -inverse @ coupling.sum(axis=1)
     for j, gram in enumerate(grams):
-        half = move.reshape(-1, width).T @ (coupling[:, j] + own[:, j] @ move / 2).reshape(
-            -1, width
-        )
-        gram += half + half.T
+        a, b = move.reshape(-1, width), (coupling[:, j] + own[:, j] @ move / 2).reshape(-1, width)
+        gram += np.concatenate([a, b]).T @ np.concatenate([b, a])
     freedom += np.einsum("sab,sjba->j", inverse, own)
     return move, inverse
 

@@ -1,6 +1,7 @@
 """Stability, as constraints on the poles."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -25,6 +26,7 @@ _INSIDE = 1e-8
 # Poles nearer the origin than this share of the radius are not watched. Delays put many at zero.
 _WATCHED = 0.3
 _ROUNDING = 4e-14
+_DISTINCT = 1e4  # A matrix of eigenvectors whose inverse is smaller than this is well conditioned.
 _DEFAULT_LEVELS = 5
 
 
@@ -141,7 +143,10 @@ def _largest_pole(matrix: Matrix, poles: NDArray[Any], radius: float) -> float:
 
 def _left_vectors(matrix: Matrix, poles: NDArray[Any], right: NDArray[Any]) -> NDArray[Any]:
     """Rows w with w'A = pole w' and w'v = 1, for the poles that are watched."""
-    watched = np.abs(poles) > _WATCHED
+    with suppress(np.linalg.LinAlgError):
+        if np.abs(left := np.linalg.inv(right)).max() < _DISTINCT:
+            return left
+    watched = np.abs(poles) > _WATCHED  # Those of delays have no basis of eigenvectors.
     their_poles, vectors = np.linalg.eig(matrix.T)
     span = vectors[:, np.argsort(-np.abs(their_poles))[: watched.sum()]].T
     left = np.zeros(right.shape, dtype=np.result_type(span, right))
