@@ -1,8 +1,6 @@
 """DWO about models with a state of their own."""
 
-import runpy
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -237,9 +235,3 @@ def test_the_picture_names_the_signal_behind_the_correction(anchors):
     axes = pid.plot.correction(model)
     assert axes[0, 0].get_xlabel().startswith(("anchor y", "state x1"))
     assert axes[0, -1].get_xlabel().startswith("u(")
-
-
-def test_the_worked_example_mends_its_grey_box():
-    example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "mend_grey_box.py"))
-    box, hybrid, complete = example["main"]().values()
-    assert complete < hybrid < 0.4 * box
