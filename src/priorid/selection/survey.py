@@ -154,7 +154,9 @@ class Survey:
             if not self.has_result:
                 return
             self._try_reductions(structures)
-            if not self._families:
+            if self._families:  # Their own starts may not bear feedback.
+                self._try_again(structures, method)
+            else:
                 self._try_curves()
             self._choose_method()
             if (self._method.noise, self._method.is_robust) == (method.noise, method.is_robust):
@@ -174,6 +176,9 @@ class Survey:
                 starts: partial[list[Any]] = partial(list, [plant, *each.starts[-1:]])
                 found = self._selection.best(plant, starts, each.estimate)
                 chosen.append(each._replace(estimate=found))
+                # BIC may have gone for a parameter at its bound, which the score would not.
+                if found.noise == each.estimate.noise and found.start == each.estimate.start:
+                    chosen += [each] * (found.is_robust == each.estimate.is_robust)
         if chosen:
             best = min(chosen, key=Ranked.score)
             self._best = self._method = best.estimate
@@ -340,10 +345,15 @@ class Survey:
             and own.deviance > fullest.deviance + _NEAR
             and own.model.plant.dead_time != plant.dead_time
         ]
-        if lost and self._has_paths and np.abs(fullest.plant_poles).max() < 1 + 1 / len(self.data):
+        self._try_again(lost[:_MOST_REDUCTIONS], fullest)
+
+    def _try_again(self, structures: Sequence[Structure[Any]], guide: Estimate) -> None:
+        """Start each from a noiseless run of ``guide``, if that is stable enough to have one."""
+        radius = np.abs(guide.plant_poles).max(initial=0.0)
+        if structures and self._has_paths and radius < 1 + 1 / len(self.data):
             with suppress(*FAILURES), progress.listening(None):
-                run = _run_of(plant, min(len(self.data), _SURVEYED_VALUES))
-                for structure in lost[:_MOST_REDUCTIONS]:
+                run = _run_of(guide.model.plant, min(len(self.data), _SURVEYED_VALUES))
+                for structure in structures:
                     self._try(structure, run)
 
     def _try_curves(self) -> None:
