@@ -13,7 +13,8 @@ from pathlib import Path
 
 import numpy as np
 
-from priorid.selection.scoring import Policy, mixed, nrmse, typical
+from priorid.selection.scoring import Policy, mixed, typical
+from priorid.validation.errors import nrmse
 
 BUDGET = 5.0  # Seconds of a search on a typical plant, over those of its linear candidates.
 _GROUPS, _WORST = 4, 5.0

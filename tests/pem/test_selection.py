@@ -191,3 +191,16 @@ def test_the_bootstrap_never_scores_a_row_that_it_fitted():
         )
         assert len(fitted) == 100
         assert sorted([*set(fitted), *scored]) == list(range(3, 103))
+
+
+def test_dwo_is_ranked_by_cross_validation():
+    rng = np.random.default_rng(0)
+    u = rng.uniform(-2, 2, 300)
+    data = pid.Data(u, np.append(0, np.cos(2 * u[:-1])) + 0.01 * rng.normal(size=300))
+    candidates = [pid.ARX(1, 1), pid.DWO(na=0, nb=1, nk=1, Q=1.0, sigma=0.01)]
+    ranking = pid.rank(candidates, data)
+    assert ranking.criterion == "cv"
+    assert ranking.candidates[0].structure is candidates[1]
+    assert ranking.candidates[0].score < 0.1 < ranking.candidates[1].score
+    with pytest.raises(pid.SettingError, match='criterion="cv"'):
+        pid.rank(candidates, data, criterion="fpecr")

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from priorid.selection.scoring import Policy, nrmse, typical
+from priorid.selection.scoring import Policy, typical
+from priorid.validation.errors import nrmse
 
 
 def weights(residuals, linear=None):

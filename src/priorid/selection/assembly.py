@@ -15,12 +15,13 @@ from priorid.model import Model
 from priorid.model.average import Average
 from priorid.pem import Convex, ParametricModel, fitting
 from priorid.selection import workers
-from priorid.selection.scoring import nrmse, typical
+from priorid.selection.scoring import typical
 from priorid.selection.search import Search
 from priorid.selection.training import Trainer
 from priorid.selection.trials import Trial, refitted
 from priorid.storage import Deferred
 from priorid.validation import Fold, calibrate
+from priorid.validation.errors import nrmse
 from priorid.validation.excerpts import excerpt
 
 _REFIT_ROWS, _REFIT_WORK = 200_000, 0.5  # The latter is beside that of the search.

@@ -8,9 +8,9 @@ from priorid.arrays import Matrix
 from priorid.data import Channels, Data
 from priorid.data.dataset import true_runs
 from priorid.model import Model
-from priorid.selection.scoring import nrmse
 from priorid.validation import Fold, blocked_folds, held_out_residuals
 from priorid.validation.calibrating import memory
+from priorid.validation.errors import nrmse
 from priorid.validation.excerpts import excerpt
 from priorid.validation.splits import runnable_stretches
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, Protocol, get_args, runtime_checkable
 
 import numpy as np
 
@@ -29,13 +29,25 @@ _HELD_OUT_SHARE = 0.3
 _DEFAULT_FOLDS = {"cv": 5, "bootstrap": 20}
 
 
+@runtime_checkable
+class Fittable(Protocol):
+    """A structure, or the settings of DWO."""
+
+    def fit(self, data: Data, priors: Any = (), /) -> Any: ...
+
+
 class Candidate(NamedTuple):
     """A structure, its model and its score; or, if it could not be fitted, the reason."""
 
-    structure: Structure[Any]
-    model: ParametricModel | None
+    structure: Any
+    model: Any
     score: float
     failure: str = ""
+
+    @property
+    def freedom(self) -> float | None:
+        """A parametric model's degrees of freedom."""
+        return self.model.criteria.d1 if isinstance(self.model, ParametricModel) else None
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,16 +59,13 @@ class Ranking:
     measure: str
 
     @property
-    def best(self) -> ParametricModel:
+    def best(self) -> Any:
         """The model with the lowest score."""
         return next(candidate.model for candidate in self.candidates if candidate.model)
 
     def summary(self) -> Summary:
         """The ranking as a table."""
-        rows = tuple(
-            (str(structure), score, model.criteria.d1 if model else None)
-            for structure, model, score, _ in self.candidates
-        )
+        rows = tuple((str(c.structure), c.score, c.freedom) for c in self.candidates)
         table = Table("Candidates", ("structure", self.criterion, "degrees of freedom"), rows)
         notes = tuple(f"{c.structure} failed: {c.failure}" for c in self.candidates if c.failure)
         return Summary("Ranking", {self.criterion: self.measure}, (table,), notes)
@@ -69,11 +78,11 @@ class Ranking:
 
 
 def rank(
-    structures: Iterable[Structure[Any]],
+    structures: Iterable[Fittable],
     data: Data,
     priors: Sequence[Prior] = (),
     *,
-    criterion: Criterion = "fpecr",
+    criterion: Criterion | None = None,
     horizon: Horizon | None = None,
     score_horizon: Horizon = "simulation",
     folds: int | None = None,
@@ -83,30 +92,60 @@ def rank(
 
     Parameters
     ----------
-    criterion
+    structures : iterable of Structure or DWO
+        The candidates.
+    data : Data
+        The log that they are fitted to.
+    priors : sequence of Prior, optional
+        The same for all. DWO takes none.
+    criterion : str, optional
         A field of :class:`Criteria`, for which all candidates are fitted to the same rows. Or
         ``"hold-out"``, ``"cv"`` (blocked cross-validation) or ``"bootstrap"`` (of blocks), which
-        repeat the whole fit on part of the data and score the rest.
-    horizon
-        The errors that the candidates are fitted to.
-    score_horizon
+        repeat the whole fit on part of the data and score the rest. By default ``"fpecr"``, or
+        ``"cv"`` if DWO is among the candidates.
+    horizon : int or "simulation", optional
+        The errors that the structures are fitted to.
+    score_horizon : int or "simulation", default "simulation"
         The errors on held-out data: those of a free run, or of k-step predictions.
-    folds, seed
-        The number of blocks or of bootstrap samples, and the seed of the latter.
+    folds : int, optional
+        The number of blocks (5) or of bootstrap samples (20).
+    seed : int, default 0
+        That of the bootstrap samples.
+
+    Returns
+    -------
+    Ranking
+        ``best`` is the model with the lowest score, and ``candidates`` has them all in order.
+
+    References
+    ----------
+    T. A. Johansen, Constrained and regularized system identification, 1998.
+
+    Examples
+    --------
+    >>> import priorid as pid
+    >>> from priorid.systems import MIXER
+    >>> pid.rank([pid.FIR(nb=1), pid.ARX(2, 2)], MIXER.experiment(200)).best.title
+    'ARX'
     """
     structures, priors, y_std = _checked(structures), as_priors(priors), Channels.of(data).y.std
+    is_parametric = all(isinstance(structure, Structure) for structure in structures)
+    criterion = ("fpecr" if is_parametric else "cv") if criterion is None else criterion
     if not (isinstance(criterion, str) and criterion in get_args(Criterion)):
         raise SettingError(f"criterion is {criterion!r}; expected one of {get_args(Criterion)}.")
+    if not (is_parametric or criterion in get_args(Resampling)):
+        raise SettingError(f'DWO has no parameters, and so no {criterion}. Use criterion="cv".')
     ahead = checked_horizon(score_horizon)
     horizon = None if horizon is None else checked_horizon(horizon)
     candidates = [Candidate(structure, None, np.inf) for structure in structures]
 
-    def fit(candidate: Candidate, part: Data) -> ParametricModel:
+    def fit(candidate: Candidate, part: Data) -> Any:
         structure, plain = candidate.structure, dict[str, Any]()
+        if not isinstance(structure, Structure):
+            return structure.fit(part, priors)
         if criterion not in get_args(Resampling) and structure.default_noise() == "auto":
             plain = {"noise": None, "loss": "squared"}  # Criteria compare errors of one kind.
-        model: ParametricModel = structure.fit(part, priors, horizon=horizon, **plain)
-        return model
+        return structure.fit(part, priors, horizon=horizon, **plain)
 
     if criterion not in get_args(Resampling):
         planned = _common_horizon([horizon or s.default_horizon for s in structures], criterion)
@@ -136,9 +175,9 @@ def rank(
     return _ranking(_each("Ranking", candidates, scored), criterion, measure)
 
 
-def _checked(structures: Iterable[Structure[Any]]) -> list[Structure[Any]]:
+def _checked(structures: Iterable[Fittable]) -> list[Any]:
     given = list(structures) if isinstance(structures, Iterable) else []
-    if not given or not all(isinstance(structure, Structure) for structure in given):
+    if not given or not all(isinstance(s, Fittable) and not isinstance(s, type) for s in given):
         raise SettingError("rank expects a list of structures, such as [ARX(1, 1), ARX(2, 2)].")
     return given
 
@@ -161,9 +200,7 @@ def _each(
 
 
 def _ranking(candidates: list[Candidate], criterion: str, measure: str) -> Ranking:
-    ordered = sorted(
-        candidates, key=lambda c: (c.score, c.model.criteria.d1 if c.model else np.inf)
-    )
+    ordered = sorted(candidates, key=lambda c: (c.score, c.freedom or np.inf))
     return Ranking(tuple(ordered), criterion, measure)
 
 
@@ -217,7 +254,7 @@ def _on_the_same_rows(
 
 
 def _splits(
-    data: Data, criterion: str, models: list[ParametricModel], folds: int | None, seed: int
+    data: Data, criterion: str, models: list[Any], folds: int | None, seed: int
 ) -> list[Fold]:
     """Folds on which all the ``models`` can run."""
     init = max(1, *(model.default_init for model in models))

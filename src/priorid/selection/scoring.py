@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from priorid.arrays import Matrix, Tensor, Vector
+from priorid.validation.errors import nrmse
 
-EXACT = 1e-9  # Smaller errors are rounding, and must not decide anything.
 _FAILED = 1e3
 _BLOCKS = 12
 
@@ -72,13 +72,6 @@ class Policy:
         places = np.argsort(np.argsort(-merit, kind="stable"))
         shares[(places >= self.members) | (merit < self.least_share * merit.max())] = 0.0
         return shares / shares.sum(axis=0)
-
-
-def nrmse(residuals: Matrix) -> Vector:
-    """Each output's RMS over its measured rows."""
-    counts = np.maximum(np.sum(~np.isnan(residuals), axis=0), 1)
-    with np.errstate(over="ignore"):
-        return np.maximum(np.sqrt(np.nansum(np.square(residuals), axis=0) / counts), EXACT)
 
 
 def typical(errors: Sequence[Vector] | Matrix) -> Vector:

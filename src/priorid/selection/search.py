@@ -22,9 +22,10 @@ from priorid.pem.search_space import Candidate, Hints
 from priorid.selection import portfolio, workers
 from priorid.selection.folds import CrossValidation
 from priorid.selection.portfolio import FAMILIES, Family
-from priorid.selection.scoring import EXACT, Policy, typical
+from priorid.selection.scoring import Policy, typical
 from priorid.selection.training import Trainer, iteration_of
 from priorid.selection.trials import Trial, advanced
+from priorid.validation.errors import EXACT
 
 TASK = "Trying models"
 _WORK, _FEWEST_VALUES, _MOST_VALUES = 7.0, 700, 300_000  # The first is that for 1,000 values.
@@ -32,7 +33,8 @@ _WORK, _FEWEST_VALUES, _MOST_VALUES = 7.0, 700, 300_000  # The first is that for
 _LINEAR, _SCREENING, _ONE_FIT = 0.3, 0.6, 0.04
 _LEAST_LIMIT, _SMALL_MODEL = 0.4, 30
 _BATCH = 3
-_LEADERS, _GROWTH, _GAIN = 2, 2.0, 0.97
+_LEADERS, _WITHIN_REACH = 2, 2.0  # The latter is times the least error.
+_GROWTH, _GAIN = 2.0, 0.97
 _WORTH_WORKERS = 12.0  # Less work is done before other processes have started.
 
 
@@ -154,8 +156,9 @@ class Search:
     def _grow(self, families: Sequence[Family], folds: int, until: float) -> None:
         """Try the next size of each leader, with more data and steps, while that pays."""
         while self._goes_on(families, until):
-            larger = {}
-            for trial in self._ranked(folds, families)[: 2 * _LEADERS]:
+            larger, ranked = {}, self._ranked(folds, families)[: 2 * _LEADERS]
+            reach = _WITHIN_REACH * min((self.errors(t, folds).mean() for t in ranked), default=0)
+            for trial in (each for each in ranked if self.errors(each, folds).mean() <= reach):
                 parent = self._parents.get(trial.candidate)
                 gain = self.errors(trial).mean() / self.errors(parent).mean() if parent else 0.0
                 child = trial.candidate.structure.larger(trial.candidate)

@@ -17,8 +17,8 @@ from priorid.pem import ParametricModel
 from priorid.pem.disturbance.choice import FAILURES
 from priorid.pem.search_space import Candidate
 from priorid.selection.folds import CrossValidation
-from priorid.selection.scoring import nrmse
 from priorid.selection.training import Trainer
+from priorid.validation.errors import nrmse
 
 _LEAST_WORK = 0.004  # Of scoring a fit, or of a failure, so that every search ends.
 _HARMED = 2.0  # Times the error on the whole record before a refit.

@@ -8,6 +8,8 @@ from priorid.model import Model
 from priorid.model.machine import RUN_FAILURES
 from priorid.validation.splits import Fold
 
+EXACT = 1e-9  # Smaller errors are rounding, and must not decide anything.
+
 
 def held_out_residuals(model: Model, fold: Fold, horizon: int | None = None) -> Matrix:
     """Measured minus model output on the scored rows of ``fold.test``: (rows, outputs).
@@ -35,6 +37,11 @@ def held_out_error(model: Model, fold: Fold, scale: Vector, horizon: int | None 
 
     Give every fold the same ``scale``: a quiet block has too small a spread of its own.
     """
-    squares = np.square(held_out_residuals(model, fold, horizon) / scale)
-    counts = np.maximum(np.sum(~np.isnan(squares), axis=0), 1)
-    return float(np.mean(np.sqrt(np.nansum(squares, axis=0) / counts)))
+    return float(nrmse(held_out_residuals(model, fold, horizon) / scale).mean())
+
+
+def nrmse(residuals: Matrix) -> Vector:
+    """Each output's RMS over its measured rows, of residuals that are scaled already."""
+    counts = np.maximum(np.sum(~np.isnan(residuals), axis=0), 1)
+    with np.errstate(over="ignore"):
+        return np.maximum(np.sqrt(np.nansum(np.square(residuals), axis=0) / counts), EXACT)

@@ -112,9 +112,7 @@ def ranking(ranking: "Ranking", *, ax: Target = None) -> Axes:
     >>> data = pid.Data(u, lfilter([0, 0.4], [1, -0.8], u) + 0.02 * e)
     >>> axes = pid.plot.ranking(pid.rank([pid.ARX(n, n) for n in (1, 2, 3)], data))
     """
-    candidates = sorted(
-        ranking.candidates, key=lambda c: c.model.criteria.d1 if c.model else np.inf
-    )
+    candidates = sorted(ranking.candidates, key=lambda c: c.freedom or np.inf)
     names, scores = [str(c.structure) for c in candidates], [c.score for c in candidates]
     return draw_scores(names, scores, ranking.criterion, ax)
 
