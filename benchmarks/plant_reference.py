@@ -21,13 +21,24 @@ _RANGE = 3.0  # A time constant stays within a factor exp(3) of the truth.
 def reference(log: PlantLog) -> KnownPlant:
     """The plant that minimises the squared one-step prediction errors."""
     fit = _Fit(log)
+    return fit.unpacked(_solved(fit).x)[0]
+
+
+def reference_gain(log: PlantLog) -> tuple[float, float]:
+    """The reference's gain from the first input, over the true one, and its standard error."""
+    found = _solved(_Fit(log))
+    variance = np.mean(found.fun**2) * np.sum(np.linalg.pinv(found.jac)[0] ** 2)
+    return 1 + found.x[0], math.sqrt(variance)
+
+
+def _solved(fit: "_Fit"):
     theta = np.zeros(fit.size)
     if fit.states:  # The true initial state is not kept, so find it first.
         found = least_squares(
             lambda x: fit.errors(np.append(theta[: -fit.states], x)), theta[-fit.states :]
         )
         theta[-fit.states :] = found.x
-    return fit.unpacked(least_squares(fit.errors, theta, ftol=1e-6, max_nfev=40).x)[0]
+    return least_squares(fit.errors, theta, ftol=1e-6, max_nfev=40)
 
 
 class _Fit:

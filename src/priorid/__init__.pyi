@@ -10,6 +10,7 @@ from .data import Data as Data
 from .data.diagnosis import diagnose as diagnose
 from .data.marks import Marks as Marks
 from .data.reading import read as read
+from .data.spectrum import spectrum as spectrum
 from .dwo import DWO as DWO
 from .dwo.regressor import DWORegressor as DWORegressor
 from .errors import ConvergenceError as ConvergenceError
@@ -39,6 +40,7 @@ from .model import Model as Model
 from .model import Run as Run
 from .model import load as load
 from .model.average import Average as Average
+from .monitoring import monitor as monitor
 from .pem import Bounds as Bounds
 from .pem import Convex as Convex
 from .pem import Criteria as Criteria

@@ -41,19 +41,19 @@ def prbs(
 
     Parameters
     ----------
-    samples
+    samples : int
         The length of the test.
-    u_min, u_max
+    u_min, u_max : float or array_like
         The limits: a number, or one for each input.
-    settling_time
+    settling_time : float
         That of the plant, with its dead time, in the unit of ``dt``.
-    dt
+    dt : float, default 1
         The sample time.
-    levels
+    levels : int
         With more than 2, the pulses take so many evenly spaced levels equally often.
-    du_max
+    du_max : float or array_like, optional
         The largest change of an input in one sample.
-    seed
+    seed : int, default 0
         Fixes the shift, and the order of the levels.
 
     Returns
@@ -108,9 +108,9 @@ def steps(
     ----------
     samples, u_min, u_max, settling_time, dt, du_max
         As for :func:`prbs`.
-    levels
+    levels : int
         How many there are, with the two limits.
-    seed
+    seed : int, default 0
         Fixes the times and the order.
 
     Returns
@@ -160,12 +160,12 @@ def multisine(
     ----------
     samples, u_min, u_max, settling_time, dt
         As for :func:`prbs`.
-    band
+    band : tuple of float, optional
         The lowest and highest frequency, in radians per unit of time. By default 1 and 20 over the
         settling time.
-    du_max
+    du_max : float or array_like, optional
         The largest change of an input in one sample. The amplitude shrinks to keep it.
-    seed
+    seed : int, default 0
         Fixes the phases.
 
     Returns

@@ -20,6 +20,7 @@ from priorid.cli.design import design
 from priorid.cli.export import export
 from priorid.cli.fit import add_family_flags, fit
 from priorid.cli.inspect import inspect
+from priorid.cli.monitor import monitor
 from priorid.cli.simulate import simulate
 from priorid.cli.tune import tune
 from priorid.errors import PrioridError, SettingError
@@ -42,6 +43,7 @@ _COMMANDS: list[Callable[..., None]] = [
     simulate,
     describe,
     design,
+    monitor,
     tune,
     export,
 ]

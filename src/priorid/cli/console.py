@@ -4,7 +4,7 @@ import json
 import shutil
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Annotated, Any
@@ -66,6 +66,18 @@ def check_csv_name(out: Path | None) -> None:
     """Refuse a name that promises another format."""
     if out and out.suffix.lower() in _NOT_TEXT:
         raise SettingError(f"--out is {out}, and it is written as CSV. End the name in .csv.")
+
+
+def write_result_page(
+    path: Path, title: str, summary: Summary, figure: str, caption: str, draw: Callable[..., Any]
+) -> None:
+    """An HTML page of a summary and one plot."""
+    from priorid.report import markup
+    from priorid.storage import replacing
+
+    sections = {"Result": markup.summary(summary), "Plot": markup.figure(figure, caption, draw)}
+    with replacing(path) as file:
+        file.write(markup.document(title, sections).encode())
 
 
 @contextmanager

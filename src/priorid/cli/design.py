@@ -2,7 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
@@ -14,14 +14,12 @@ from priorid.cli.console import (
     check_targets,
     show,
     showing_progress,
+    write_result_page,
 )
 from priorid.cli.reading import Reading
 from priorid.errors import SettingError
 from priorid.products import PAGE, PLAN
 from priorid.summary import Cell
-
-if TYPE_CHECKING:
-    from priorid.planning import Plan
 
 Values = Annotated[list[str] | None, Parameter(negative=(), allow_leading_hyphen=True)]
 
@@ -122,7 +120,11 @@ def design(
         plan.to_csv(out, force=force)
         facts["written to"] = str(out)
     if report:
-        _write_page(report, plan)
+        from priorid.report import plot
+
+        caption = "The inputs to play, and what a model expects of the outputs, with their limits."
+        title, draw = f"A test of {', '.join(plan.inputs)}", partial(plot.plan, plan)
+        write_result_page(report, title, plan.summary(), "The test", caption, draw)
         facts["report"] = str(report)
     notes = () if out else ("Nothing was written. Give -o PLAN.csv for the inputs to play.",)
     show(plan.summary().extended(facts=facts, notes=notes), json, **numbers)
@@ -144,16 +146,3 @@ def _values(keyword: str, texts: list[str] | None) -> Any:
             "between, or NAME=VALUE once for each channel."
         )
     return dict(named) or None
-
-
-def _write_page(path: Path, plan: "Plan") -> None:
-    from priorid.report import markup, plot
-    from priorid.storage import replacing
-
-    caption = "The inputs to play, and what a model expects of the outputs, with their limits."
-    sections = {
-        "Plan": markup.summary(plan.summary()),
-        "Run": markup.figure("The test", caption, partial(plot.plan, plan)),
-    }
-    with replacing(path) as file:
-        file.write(markup.document(f"A test of {', '.join(plan.inputs)}", sections).encode())

@@ -14,6 +14,7 @@ from priorid.errors import DataError, SettingError
 if TYPE_CHECKING:
     from priorid.data import Data
     from priorid.data.reading import Log
+    from priorid.model import Model
 
 
 @Parameter(name="*", group="Reading", negative=(), show_default=False)
@@ -124,3 +125,37 @@ class Reading:
             f"--{n} {shlex.quote(str(v))}" for n, v in steps.items() if v != getattr(Reading, n)
         ]
         return [f"Read later logs for this model with {' '.join(flags)} too."] if flags else []
+
+
+def in_channels_of(model: "Model", data: "Data") -> "Data":
+    """``data`` under the model's names, column by column."""
+    from priorid.data import Data
+
+    for flag, found, wanted in (
+        ("-u", data.inputs, model.inputs),
+        ("-y", data.outputs, model.outputs),
+    ):
+        if found and len(found) != len(wanted):
+            raise SettingError(
+                f"{flag} names {list(found)}; expected one for each of {list(wanted)}."
+            )
+        if any(name in wanted and name != own for name, own in zip(found, wanted, strict=False)):
+            raise SettingError(
+                f"{flag} names {list(found)}, which would swap the model's {list(wanted)}. Give "
+                "them in that order."
+            )
+    notes, outputs = data.notes, model.outputs if data.outputs else ()
+    if (found := data.inputs + data.outputs) != model.inputs + outputs:
+        notes += (f"The columns {list(found)} stand for {list(model.inputs + outputs)}.",)
+    if not outputs:
+        notes += (f"The log has no column {model.outputs[0]!r} to score on. Name one with -y.",)
+    for name, own in zip(found, model.inputs + outputs, strict=False):
+        unit, fitted = data.units.get(name), model.channels.units.get(own)
+        if unit and fitted and unit != fitted:
+            notes += (
+                f"{name!r} is in {unit}, and the model's in {fitted}. Nothing was converted.",
+            )
+    u, y, r = map(list, zip(*((e.u, e.y, e.r) for e in data.experiments), strict=True))
+    return Data(
+        u, y, data.dt, inputs=model.inputs, outputs=outputs, r=r, setpoints=data.setpoints
+    ).noted(notes)

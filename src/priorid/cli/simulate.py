@@ -15,15 +15,13 @@ from priorid.cli.console import (
     show,
     showing_progress,
 )
-from priorid.cli.reading import Reading
+from priorid.cli.reading import Reading, in_channels_of
 from priorid.errors import SettingError
 from priorid.products import PAGE, RUN
 from priorid.summary import Cell, Summary
 
 if TYPE_CHECKING:
     from priorid.arrays import Vector
-    from priorid.data import Data
-    from priorid.model import Model
     from priorid.report.replay import Replay
 
 
@@ -79,7 +77,7 @@ def simulate(
     fitted = load(model)
     names = inputs or fitted.inputs, outputs or fitted.outputs
     log = (reading or Reading()).log(file, *names, optional_outputs=not outputs)
-    data = _in_channels_of(fitted, log.data)
+    data = in_channels_of(fitted, log.data)
     with showing_progress():
         if data.outputs:
             replay = Replay.of(fitted, data, init, horizon, scheduler)
@@ -101,40 +99,6 @@ def simulate(
     summary, numbers = _outcome(replay, columns.get("outside"))
     written = {name: str(path) for name, path in [("written to", out), ("report", report)] if path}
     show(summary.extended(facts=written, notes=(*data.notes, *replay.notes)), json, **numbers)
-
-
-def _in_channels_of(model: "Model", data: "Data") -> "Data":
-    """``data`` under the model's names, column by column."""
-    from priorid.data import Data
-
-    for flag, found, wanted in (
-        ("-u", data.inputs, model.inputs),
-        ("-y", data.outputs, model.outputs),
-    ):
-        if found and len(found) != len(wanted):
-            raise SettingError(
-                f"{flag} names {list(found)}; expected one for each of {list(wanted)}."
-            )
-        if any(name in wanted and name != own for name, own in zip(found, wanted, strict=False)):
-            raise SettingError(
-                f"{flag} names {list(found)}, which would swap the model's {list(wanted)}. Give "
-                "them in that order."
-            )
-    notes, outputs = data.notes, model.outputs if data.outputs else ()
-    if (found := data.inputs + data.outputs) != model.inputs + outputs:
-        notes += (f"The columns {list(found)} stand for {list(model.inputs + outputs)}.",)
-    if not outputs:
-        notes += (f"The log has no column {model.outputs[0]!r} to score on. Name one with -y.",)
-    for name, own in zip(found, model.inputs + outputs, strict=False):
-        unit, fitted = data.units.get(name), model.channels.units.get(own)
-        if unit and fitted and unit != fitted:
-            notes += (
-                f"{name!r} is in {unit}, and the model's in {fitted}. Nothing was converted.",
-            )
-    u, y, r = map(list, zip(*((e.u, e.y, e.r) for e in data.experiments), strict=True))
-    return Data(
-        u, y, data.dt, inputs=model.inputs, outputs=outputs, r=r, setpoints=data.setpoints
-    ).noted(notes)
 
 
 def _outcome(replay: "Replay", outside: "Vector | None") -> tuple[Summary, dict[str, Any]]:

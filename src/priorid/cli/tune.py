@@ -3,16 +3,20 @@
 import math
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from priorid.cli.console import Force, Json, check_targets, show, showing_progress
+from priorid.cli.console import (
+    Force,
+    Json,
+    check_targets,
+    show,
+    showing_progress,
+    write_result_page,
+)
 from priorid.errors import SettingError
 from priorid.products import PAGE
-
-if TYPE_CHECKING:
-    from priorid.control.tuning import Tuning
 
 
 def tune(
@@ -79,7 +83,11 @@ def tune(
             seed=seed,
         )
         if report:
-            _write_page(report, result)
+            from priorid.report import plot
+
+            caption = "The linearised model under control, with no limit on its input."
+            title, draw = f"Tuning of {', '.join(result.pairing)}", partial(plot.tuning, result)
+            write_result_page(report, title, result.summary(), "Closed loop", caption, draw)
     loops = [{"output": o.output, "input": o.input, **o.settings._asdict()} for o in result.loops]
     summary = result.summary().extended(facts={"report": str(report)} if report else {})
     show(summary, json, loops=loops, max_sensitivity=result.max_sensitivity)
@@ -91,17 +99,3 @@ def _settings(texts: list[str]) -> Any:
     if len(named) < len(texts) or ("" in named and len(texts) > 1):
         raise SettingError(f"--current is {texts}; expected OUTPUT=Kc,Ti once for each loop.")
     return named.get("", named) or None
-
-
-def _write_page(path: Path, result: "Tuning") -> None:
-    from priorid.report import markup
-    from priorid.report.plot import tuning
-    from priorid.storage import replacing
-
-    caption = "The linearised model under control, with no limit on its input."
-    sections = {
-        "Settings": markup.summary(result.summary()),
-        "Responses": markup.figure("Closed loop", caption, partial(tuning, result)),
-    }
-    with replacing(path) as file:
-        file.write(markup.document(f"Tuning of {', '.join(result.pairing)}", sections).encode())

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -29,6 +29,7 @@ from priorid.data.dataset import SAMPLE_TIME_TOLERANCE
 from priorid.errors import DivergenceError, SettingError
 from priorid.model.base import Model
 from priorid.model.calibration import Calibration
+from priorid.model.learning import AverageLearner
 from priorid.model.machine import Dynamics
 from priorid.summary import Summary, Table
 from priorid.symbolic import Expression, is_finite, joined, picked
@@ -233,6 +234,24 @@ class Average(Model, kind="model.average"):
                     raise
                 found += [self.members[number]] * count
         return [found[k] for k in rng.permutation(n)]
+
+    def learner(self, forgetting: float = 0.995, *, priors: Any = None) -> AverageLearner[Model]:
+        """The learners of the parametric members as one. Other members lose their weight."""
+        kept = [k for k, member in enumerate(self.members) if hasattr(member, "theta")]
+        if not (shares := self.weights[kept].sum(axis=0)).all():
+            raise SettingError(
+                "This average has no parametric member to learn. A DWO member has its own learner."
+            )
+        members: list[Any] = [self.members[k] for k in kept]
+        weights, calibration = self.weights[kept] / shares, self.calibration
+
+        def average(models: list[Model]) -> Model:
+            return Average(
+                self.channels, (*models,), weights, self.tolerance, calibration=calibration
+            )
+
+        learners = [member.learner(forgetting, priors=priors) for member in members]
+        return AverageLearner(learners, weights, average)
 
     def calibrations(self) -> list[tuple[Vector, Calibration]]:
         """Its own, or else its members'. The spread of a mean is at most the mean spread."""

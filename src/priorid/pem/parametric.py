@@ -10,6 +10,7 @@ from priorid.pem import fitting
 from priorid.pem.disturbance.disturbed import Disturbed
 from priorid.pem.disturbance.fits import refit
 from priorid.pem.estimable import Estimable
+from priorid.pem.learner import Learner
 from priorid.pem.losses.base import Horizon
 from priorid.pem.priors.base import Prior
 
@@ -49,6 +50,44 @@ class ParametricModel(Estimable):
         start = replace(self, disturbance=None, findings=()).for_horizon(horizon)
         start = start if warm else start.restarted(data)
         return fitting.fit(start, data, priors, horizon, max_iterations, weights, warm=warm)
+
+    def learner(
+        self, forgetting: float = 0.995, *, priors: Sequence[Prior] | None = None
+    ) -> Learner[Self]:
+        """A stateful copy whose parameters follow the plant as samples arrive.
+
+        It minimises sum_s forgetting^(t - s) e(s)^2 and the penalties, under the constraints, where
+        e are the errors that the fit minimised. The disturbance model stays as it is. While the
+        inputs rest it neither learns nor forgets, so it does not wind up.
+
+        Parameters
+        ----------
+        forgetting : float, default 0.995
+            It remembers about 1 / (1 - forgetting) samples in which the plant moves.
+        priors : sequence of Prior, optional
+            By default those of the fit, with their weights. A loaded model needs them again, but
+            for ``Stable`` and ``Ridge``.
+
+        Returns
+        -------
+        Learner
+            With ``add(u, y)``, ``predict(u)``, ``restart()``, ``parameters`` and ``snapshot()``.
+
+        Examples
+        --------
+        >>> import priorid as pid
+        >>> from priorid.systems import REACTOR
+        >>> old, new = REACTOR.experiment(600).split(0.5)
+        >>> learner = pid.ARX(2, 2).fit(old, [pid.Stable()]).learner(0.99)
+        >>> learner.add(new.u, new.y)
+        >>> learner.snapshot().title
+        'ARX'
+
+        References
+        ----------
+        L. Ljung, System Identification: Theory for the User, 2nd ed., 1999, section 11.4.
+        """
+        return Learner(self, forgetting, priors)
 
     def refitted(self, data: Data) -> Self:
         if self.report is None:

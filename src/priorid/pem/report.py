@@ -148,6 +148,10 @@ class FitReport(Storable, kind="pem.report"):
         """This report with another record of the method."""
         return self._keeping_priors(replace(self, method=method))
 
+    def with_standard_errors(self, errors: Vector) -> "FitReport":
+        """This report, for parameters that have learned since the fit."""
+        return self._keeping_priors(replace(self, standard_errors=errors, unidentified=()))
+
     def _keeping_priors(self, report: "FitReport") -> "FitReport":
         object.__setattr__(report, "_priors", self._priors)
         return report

@@ -18,6 +18,7 @@ from priorid.model.levels import Levels
 from priorid.model.plausible import Plausible
 from priorid.model.remembered import draws_if_any, kept_data
 from priorid.planning import record
+from priorid.planning.bound import worst_case
 from priorid.planning.doubt import Accuracy, Doubt, Scales
 from priorid.planning.ensemble import Ensemble
 from priorid.planning.limits import Limits
@@ -28,10 +29,12 @@ from priorid.planning.search import Search, random_steps
 MOST_SAMPLES = 100_000
 _FEWEST_SAMPLES = 20
 _DRAWS = 49
+_DWO_EFFORT = 0.25  # The share of the draws and of the trials, where each step is a search.
 _TYPICAL_RUNS, _TYPICAL_SETTLINGS, _MOST_TYPICAL_ROWS = 24, 3, 20_000
 _FIRST_LEVELS, _FIRST_SETTLINGS = 5, 10
 _NOISE_BREAKS = 0.1  # The chance that noise would break a limit, were the whole test spent at it.
 _RESTS_TRIED = 64
+_REFUTED = 3.0  # Times the model's own error on the data.
 
 
 def design(
@@ -59,30 +62,30 @@ def design(
 
     Parameters
     ----------
-    samples
+    samples : int
         The length of the test.
-    u_min, u_max
+    u_min, u_max : float, array_like or dict
         Hard limits: one number, one for each input, or a dict by name. Equal ones hold an input.
-    model
+    model : Model, optional
         Any fitted model of the plant.
-    data
+    data : Data, optional
         The data that it was fitted to. Without it, the model's record of its range and its errors
         stands in. Without a model, it gives only the names and the sample time.
-    du_max
+    du_max : float or array_like, optional
         The largest change of an input in one sample.
-    y_min, y_max
+    y_min, y_max : float, array_like or dict, optional
         Limits on the measured outputs. They are kept over the model's draws, with a margin for the
         noise, and for the structure's error where the test leaves the data.
-    start
+    start : float, array_like or dict, optional
         The inputs under which the plant rests before and after. By default their training means,
         if the limits allow.
-    typical
+    typical : Data or array_like, optional
         Inputs like those under which the model will be used, as ``Data`` or (rows, inputs). By
         default, random steps within all the limits.
-    settling_time, dt
+    settling_time, dt : float, optional
         For a first test: the plant's settling time, by default a tenth of the test, and the sample
         time.
-    seed
+    seed : int, default 0
         Fixes the search.
 
     Returns
@@ -179,8 +182,13 @@ def _next_test(
     y = np.where(pace.drifts, _middle(model, limits), y)
 
     reach = np.abs(channels.u.scaled(np.array([limits.u_min, limits.u_max]))).max()
-    draws = draws_if_any(model, _DRAWS, int(rng.integers(2**31)))
+    effort = _DWO_EFFORT if kept_data(model) else 1.0
+    draws = draws_if_any(model, round(effort * _DRAWS), int(rng.integers(2**31)))
     ensemble = Ensemble(model, draws, level, y, reach)
+    if data is not None:  # A loose parameter can take a draw where the data rules it out.
+        longest = max(so_far, key=lambda stretch: len(stretch.u))
+        tolerance = _REFUTED * record.spread_of_errors(so_far) + 0.01 * channels.y.std
+        ensemble.drop_beyond(longest.u[: 20 * settling], tolerance)
     # Each draw has a rest of its own, unless the plant has none.
     waiting = np.tile(level, (1, 2 * settling * (not pace.drifts.any()) + 1, 1))
     state = ensemble.run(ensemble.rest, waiting)[1][0]
@@ -203,11 +211,12 @@ def _next_test(
     margin = doubt.noise * -NormalDist().inv_cdf(_NOISE_BREAKS / samples)
     search = Search(ensemble, doubt, accuracy, pace, limits, fence, margin, level, state, past)
     _require_room(model, search, samples)
-    whole = search.best(samples, rng)
+    whole = search.best(samples, effort, rng)
     outcome, information = search.whole(whole), search.information(whole, samples)
     y_run, lower, upper = (frozen(values[0, :samples]) for values in outcome[:3])
-    expectation = Expectation(y_run, lower, upper, scales.spread, accuracy, information)
     played = frozen(np.clip(whole[:samples], limits.u_min, limits.u_max))
+    bounds = worst_case(model, played, y_run, u)
+    expectation = Expectation(y_run, lower, upper, scales.spread, accuracy, information, bounds)
     notes = _notes(model, pace, samples, y, has_data=data is not None)
     names = model.inputs, model.outputs, model.dt, channels.units
     return Plan(played, *names, level, limits, notes, expectation)
@@ -263,8 +272,10 @@ def _typical(
     model: Model, given: Any, limits: Limits, pace: Pace, level: Vector, rng: np.random.Generator
 ) -> Tensor:
     """Inputs like those under which the model will be used: (trials, rows, inputs)."""
+    length = _TYPICAL_SETTLINGS * pace.settling * pace.tick
     if given is None:
-        holds = np.geomspace(pace.rise, pace.rise + pace.settling, _TYPICAL_RUNS)
+        count = int(np.clip(_MOST_TYPICAL_ROWS // length, 4, _TYPICAL_RUNS))
+        holds = np.geomspace(pace.rise, pace.rise + pace.settling, count)
         u = random_steps(rng, limits, holds, _TYPICAL_SETTLINGS * pace.settling, 0.0)
         return signals.rate_limited(np.repeat(u, pace.tick, axis=1), level, limits.du_max)
     log = given if isinstance(given, Data) else Data(u=given)
@@ -276,9 +287,7 @@ def _typical(
         )
     if len(rows) <= _MOST_TYPICAL_ROWS:
         return rows[None]
-    length = max(
-        _MOST_TYPICAL_ROWS // _TYPICAL_RUNS, _TYPICAL_SETTLINGS * pace.settling * pace.tick
-    )
+    length = max(_MOST_TYPICAL_ROWS // _TYPICAL_RUNS, length)
     firsts = np.linspace(0, max(len(rows) - length, 0), max(_MOST_TYPICAL_ROWS // length, 1))
     return np.array([rows[first : first + length] for first in firsts.astype(int)])
 

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from priorid.arrays import Matrix, Tensor, Vector
 from priorid.data.autoregression import Autoregression
 from priorid.planning.pace import Pace
-from priorid.planning.record import Stretch
+from priorid.planning.record import Stretch, spread_of_errors
 
 _FUNCTIONS = 64
 _STRUCTURAL = 0.3  # Their size before any data, in spreads of the output under typical inputs.
@@ -72,7 +72,7 @@ class Doubt:
 
         errors = [pace.by_tick(each.errors, 0) for each in record]
         joined = np.vstack([np.vstack([each, np.full(outputs, np.nan)]) for each in errors])
-        self.noise: Vector = np.nanstd(np.vstack([each.errors for each in record]), axis=0)
+        self.noise = spread_of_errors(record)
         self._filters = [
             _whitener(column / spread, noise / spread / np.sqrt(pace.tick))
             for column, spread, noise in zip(joined.T, scales.spread, self.noise, strict=True)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -48,6 +49,12 @@ class Ensemble:
         self._edges = np.cumsum([0, *map(len, states.values())])
         self._centre, self._bound = y, _RUNAWAY * max(reach, 1.0) * model.channels.y.std
         self.rest: Vector = np.concatenate([*states.values()])
+
+    def drop_beyond(self, u: Matrix, tolerance: Vector) -> None:
+        """Forget the draws whose RMS distance from the model under ``u`` exceeds ``tolerance``."""
+        y = self.run(self.rest, u[None])[0][0]
+        is_near = np.mean((y - y[..., :1]) ** 2, axis=0) <= tolerance[:, None] ** 2
+        self._order = [0, *compress(self._order[1:], is_near.all(axis=0)[1:])]
 
     def run(self, state: Vector, u: Tensor) -> tuple[Tensor, Matrix]:
         """Under each of the inputs ``u``, (trials, rows, inputs), from one ``state``.

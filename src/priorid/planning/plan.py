@@ -28,6 +28,7 @@ class Expectation(NamedTuple):
     spread: Vector
     accuracy: Accuracy
     information: Tensor
+    bounds: Matrix | None
 
     def errors(self, repeats: float) -> Vector:
         """The RMS error of each output after so many such tests."""
@@ -88,7 +89,7 @@ class Plan:
 
         Parameters
         ----------
-        error
+        error : float, array_like or dict
             In the outputs' units: one for each output, or a dict that names some.
 
         Returns
@@ -152,6 +153,10 @@ class Plan:
                     tuple(zip(self.outputs, *errors, strict=True)),
                 )
             )
+        if expected and expected.bounds is not None:
+            title = "DWO's worst-case error in one step, under typical inputs"
+            cells = zip(self.outputs, *(map(_rounded, row) for row in expected.bounds), strict=True)
+            tables.append(Table(title, ("output", "now", "after this test"), tuple(cells)))
         rows = tuple((name, float(low), float(high)) for name, low, high in ranges)
         tables.append(Table("Ranges", ("signal", "lowest", "highest"), rows))
         title = f"A {'test' if expected else 'first test'} of {len(self.u):,} samples"

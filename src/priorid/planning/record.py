@@ -5,14 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from priorid import signals
-from priorid.arrays import Matrix
+from priorid.arrays import Matrix, Vector
 from priorid.data import Data
 from priorid.data.faults import faults
 from priorid.errors import DataError, DivergenceError
 from priorid.model import Model
-from priorid.model.remembered import usual_errors
-from priorid.model.steady import held
+from priorid.model.remembered import stand_in, usual_errors
 from priorid.validation.excerpts import excerpt
 from priorid.validation.splits import runnable_stretches
 
@@ -27,6 +25,11 @@ class Stretch(NamedTuple):
     u: Matrix
     y: Matrix
     errors: Matrix
+
+
+def spread_of_errors(record: list[Stretch]) -> Vector:
+    """The RMS error of each output."""
+    return np.sqrt(np.nanmean(np.vstack([each.errors for each in record]) ** 2, axis=0))
 
 
 def logged(model: Model, data: Data) -> list[Stretch]:
@@ -54,20 +57,12 @@ def imagined(model: Model, settling: int, rng: np.random.Generator) -> list[Stre
             "This model has no record of its errors, so the noise of a test is unknown. Give a log "
             "of the plant as data= (--data)."
         )
-    scaling, y = model.channels.u, model.channels.y
     rows = _HELD_OUT_RUNS * max(each.run_length for _, each in model.calibrations())
     rows = min(max(rows, 10 * _FEWEST_ROWS), _MOST_ROWS)
-    shape = signals.steps(rows, np.zeros(len(model.inputs)), 1, settling)
-    # The range alone would count one brief excursion as a region that is known.
-    low, high = np.clip(scaling.mean + np.outer([-2, 2], scaling.std), scaling.low, scaling.high)
-    u = low + shape * (high - low)
-    try:
-        run = model.simulate(u=u, start=held(model, scaling.mean, y.mean)).y
-    except DivergenceError:
-        run = np.tile(y.mean, (rows, 1))
+    u, run = stand_in(model, rows, settling).stacked()
     share = np.clip(usual.one_step / np.maximum(usual.free_run, 1e-300), 1e-3, 1.0)
     white = usual.one_step * rng.normal(size=run.shape)
     poles = np.sqrt(1 - share**2)
     errors = np.transpose([lfilter([1], [1, -a], e) for a, e in zip(poles, white.T, strict=True)])
     errors *= usual.free_run / np.maximum(errors.std(axis=0), 1e-300)
-    return [Stretch(u, np.clip(run, y.low, y.high), errors)]
+    return [Stretch(u, run, errors)]

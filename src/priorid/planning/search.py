@@ -18,12 +18,12 @@ from priorid.planning.limits import Limits
 from priorid.planning.pace import Pace
 from priorid.signals import rate_limited
 
-_SWEEPS = 3
+_SWEEPS = 2
 _TRIALS = 6, 24  # The fewest and the most at one place.
-_TRIED_TICKS = 100_000  # In all, as far as the fewest trials allow.
+_TRIED_TICKS = 80_000  # In all, as far as the fewest trials allow.
 _AT_A_LIMIT = 0.6  # The share of the moves that go there.
 _IGNORED = 0.04  # The share of the draws, at each end, that may break a limit.
-_DEVIATIONS = 2.5  # Of the structural error, in the margin.
+_DEVIATIONS = 7.0  # Of the structural error, whose tails are long. Set on simulated plants.
 _BACK_OFF = 0.97
 
 
@@ -78,13 +78,13 @@ class Search:
     state: Vector
     past: Past
 
-    def best(self, samples: int, rng: np.random.Generator) -> Matrix:
+    def best(self, samples: int, effort: float, rng: np.random.Generator) -> Matrix:
         """The inputs of the test, and of their return to ``start`` and the settling after it."""
         pace, tick = self.pace, self.pace.tick
         stride = max(pace.settling // 3, 4)
         horizon, ticks = stride + pace.settling, -(-samples // tick)
         places = range(0, ticks, stride)
-        affordable = _TRIED_TICKS // (len(places) * horizon)
+        affordable = int(effort * _TRIED_TICKS) // (len(places) * horizon * -(-tick // 3))
         sweeps = int(np.clip(affordable // (2 * _TRIALS[0]), 1, _SWEEPS))
         trials = int(np.clip(affordable // sweeps, *_TRIALS))
 

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from priorid.data import Data
 from priorid.dwo import Corrected
+from priorid.errors import DataError
 from priorid.families import ARX
 from priorid.families.narx.arx import ArxModel
 from priorid.model import Average, Run
@@ -181,8 +182,8 @@ def _responses(assessment: Assessment) -> Iterator[Plot]:
     yield Plot(
         "Responses",
         "Frequency response",
-        f"For small signals, {at}.",
-        partial(plot.frequency, model),
+        f"For small signals, {at}. Dots are what the longest log shows with no model.",
+        partial(_frequency, assessment),
     )
     yield Plot(
         "Responses",
@@ -196,6 +197,14 @@ def _responses(assessment: Assessment) -> Iterator[Plot]:
         "Where the outputs come to rest, over each input's range in the training data.",
         partial(plot.static, model),
     )
+
+
+def _frequency(assessment: Assessment, ax: Figure) -> None:
+    log = max(assessment.logs.values(), key=len, default=None)
+    try:
+        plot.frequency(assessment.model, data=log and excerpt(log, _ROWS_TO_RANK, 1), ax=ax)
+    except DataError:  # The log is too short, or has no moves or no outputs.
+        plot.frequency(assessment.model, ax=ax)
 
 
 def _data(assessment: Assessment) -> Iterator[Plot]:

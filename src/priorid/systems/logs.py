@@ -1,7 +1,7 @@
 """Seeded logs as plants produce them: a few moves, loads, controllers and bad readings."""
 
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -28,7 +28,22 @@ _RUN_IN = 400  # Rows that pass before a log that does not start at rest.
 _FEWEST_ROWS = 300
 
 
-def plant_log(kind: str, seed: int, rows: int = 1200) -> PlantLog:
+class Change(NamedTuple):
+    """From ``row`` on, the first input acts ``gain`` times as strongly, ``delay`` rows later."""
+
+    row: int = 0
+    gain: float = 1.0
+    delay: int = 0
+
+    def acting(self, drive: Vector, t: int) -> float:
+        """What reaches the plant in row t."""
+        return float(drive[t] if t < self.row else self.gain * drive[max(t - self.delay, 0)])
+
+
+_NO_CHANGE = Change()
+
+
+def plant_log(kind: str, seed: int, rows: int = 1200, change: Change = _NO_CHANGE) -> PlantLog:
     """A log of a random plant, with the truth behind it.
 
     Parameters
@@ -43,6 +58,8 @@ def plant_log(kind: str, seed: int, rows: int = 1200) -> PlantLog:
         Fixes the plant, its units, the moves and the disturbances.
     rows
         The length. There are 10 to 20 moves in 1,200 rows, and the sample time is 1.
+    change
+        A change of the plant during the log. The truth is that from before it.
     """
     if kind not in KINDS:
         raise SettingError(f"kind is {kind!r}; expected one of {', '.join(KINDS)}.")
@@ -53,13 +70,13 @@ def plant_log(kind: str, seed: int, rows: int = 1200) -> PlantLog:
     curvature = rng.choice([-1, 1]) * rng.uniform(0.15, 0.35) * (rng.random() < 0.25)
     first = _RUN_IN * int(rng.integers(2))
 
-    r = None
+    r, change = None, change._replace(row=first + change.row)
     if kind.endswith("loop"):
         r = _moves(rng, first + rows)[:, 0]
-        plant, disturbance, u, y = _closed_loop(kind, rng, plant, curvature, r)
+        plant, disturbance, u, y = _closed_loop(kind, rng, plant, curvature, r, change)
     else:
         u = _correlated(rng, first + rows) if kind == "correlated" else _moves(rng, first + rows)
-        plant, disturbance, y = _open_loop(kind, rng, plant, curvature, u, first)
+        plant, disturbance, y = _open_loop(kind, rng, plant, curvature, u, first, change)
     u, y = u[first:], y[first:]
     outliers, frozen = np.zeros((2, rows), dtype=bool)
     if kind == "faults":
@@ -150,7 +167,13 @@ def _loaded(noise: float, load: Vector, at: Literal["input", "output"]) -> Distu
 
 
 def _open_loop(
-    kind: str, rng: Generator, plant: KnownPlant, curvature: float, u: Matrix, first: int
+    kind: str,
+    rng: Generator,
+    plant: KnownPlant,
+    curvature: float,
+    u: Matrix,
+    first: int,
+    change: Change,
 ) -> tuple[KnownPlant, Disturbance, Vector]:
     """The plant with its nonlinearity, the disturbance, and the output. Rows count from first."""
     from scipy.signal import lfilter
@@ -180,11 +203,15 @@ def _open_loop(
         load *= u.std() if load_at_input else size
         y = plant.response(u, load) if load_at_input else y + load
         disturbance = _loaded(disturbance.noise, load, "input" if load_at_input else "output")
+    if change.gain != 1 or change.delay:
+        drive = bent(u[:, 0], plant.input_curvature)
+        added = np.array([change.acting(drive, t) for t in range(len(u))]) - drive
+        y = y + plant.response(u, added) - plant.response(u)
     return plant, disturbance, y + disturbance.noise * white
 
 
 def _closed_loop(
-    kind: str, rng: Generator, plant: KnownPlant, curvature: float, r: Vector
+    kind: str, rng: Generator, plant: KnownPlant, curvature: float, r: Vector, change: Change
 ) -> tuple[KnownPlant, Disturbance, Matrix, Vector]:
     """The plant with its nonlinearity, the disturbance, the input and the output."""
     path, quiet = plant.paths[0], np.zeros(len(r))
@@ -197,7 +224,7 @@ def _closed_loop(
     added = noise * rng.normal(size=len(r))
     signals = (r, load, added) if at_input else (r, quiet, added + load)
     curvature /= np.abs(_controlled(path, 0.0, controller, *signals)[0]).max()
-    u, y = _controlled(path, curvature, controller, *signals)
+    u, y = _controlled(path, curvature, controller, *signals, change)
     disturbance = _loaded(noise, load, "input" if at_input else "output")
     return replace(plant, input_curvature=curvature), disturbance, u[:, None], y
 
@@ -226,17 +253,19 @@ def _controlled(
     r: Vector,
     load: Vector,
     added: Vector,
+    change: Change = _NO_CHANGE,
 ) -> tuple[Vector, Vector]:
     """The input and the measured output, with ``load`` at the input and ``added`` to the output."""
     (b, a), (gain, reset) = path.sampled, controller
     drive, true = np.zeros(len(r) + len(b)), np.zeros(len(r) + len(a))
-    u, total = np.zeros(len(r)), 0.0
+    (u, curved), total = np.zeros((2, len(r))), 0.0
     for t in range(1, len(r)):
         now = b[:0:-1] @ drive[t + 1 : t + len(b)] - a[:0:-1] @ true[t + 1 : t + len(a)]
         error = r[t] - now - added[t]
         total += error
         u[t] = gain * (error + total / reset)
-        true[t + len(a)], drive[t + len(b)] = now, bent(u[t], curvature) + load[t]
+        curved[t] = bent(u[t], curvature)
+        true[t + len(a)], drive[t + len(b)] = now, change.acting(curved, t) + load[t]
     return u, true[len(a) :] + added
 
 

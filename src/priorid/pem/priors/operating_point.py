@@ -14,8 +14,7 @@ from priorid.compiled import Frame
 from priorid.model import LaggedModel
 from priorid.model.machine import stepped
 from priorid.model.steady import RestFinder
-from priorid.pem.estimable import Transition
-from priorid.pem.parametric import ParametricModel
+from priorid.pem.estimable import Estimable, Transition
 
 _ON_A_POLE = 1e-7
 _DIFFERENCE_STEP = 1e-5
@@ -27,13 +26,13 @@ class OperatingPoint:
     ``jacobian`` is d(next state, y) / d(state, u, theta).
     """
 
-    def __init__(self, model: ParametricModel, step: Frame, state: Vector, u: Vector) -> None:
+    def __init__(self, model: Estimable, step: Frame, state: Vector, u: Vector) -> None:
         self.model, self._step, self.state, self.u = model, step, state, u
         self._size, self._known = state.size, state.size + u.size
         self.y, _, self.jacobian = stepped(step, state, u, len(model.outputs), model.theta.size)
 
     @classmethod
-    def anywhere(cls, model: ParametricModel) -> "OperatingPoint":
+    def anywhere(cls, model: Estimable) -> "OperatingPoint":
         """For a linear model, which is the same everywhere and need not have a point of rest."""
         state = np.zeros(model.state_size)
         if isinstance(model, LaggedModel):
@@ -42,7 +41,7 @@ class OperatingPoint:
         return cls(model, model.dynamics().step, state, model.channels.u.mean)
 
     @classmethod
-    def at_rest(cls, model: ParametricModel, levels: Matrix) -> list["OperatingPoint"]:
+    def at_rest(cls, model: Estimable, levels: Matrix) -> list["OperatingPoint"]:
         """The steady state under each row of inputs. Each is sought from the one before."""
         finder, step, points = RestFinder(model), model.dynamics().step, list[OperatingPoint]()
         for u in levels:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from priorid.data import Data
-from priorid.pem.parametric import ParametricModel
+from priorid.pem.estimable import Estimable
 from priorid.pem.priors.base import Penalty, WeightedPrior
 
 
@@ -35,7 +35,7 @@ class Ridge(WeightedPrior):
     True
     """
 
-    def bind(self, model: ParametricModel, data: Data) -> Penalty:
+    def bind(self, model: Estimable, data: Data) -> Penalty:
         penalty = Penalty.on_theta(
             str(self), self.weight, np.eye(model.theta.size)[model.penalised]
         )

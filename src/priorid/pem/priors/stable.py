@@ -13,8 +13,7 @@ from priorid.checks import nonnegative
 from priorid.data import Data
 from priorid.errors import SettingError
 from priorid.model.levels import Levels, as_levels
-from priorid.pem.estimable import Transition
-from priorid.pem.parametric import ParametricModel
+from priorid.pem.estimable import Estimable, Transition
 from priorid.pem.priors.base import Constraint, Prior
 from priorid.pem.priors.operating_point import OperatingPoint
 from priorid.pem.qp import Rows
@@ -67,7 +66,7 @@ class Stable(Prior):
         if nonnegative("Stable's radius", self.radius, zero=False) > 1:
             raise SettingError(f"Stable's radius is {self.radius}; expected at most 1.")
 
-    def bind(self, model: ParametricModel, data: Data) -> Constraint:
+    def bind(self, model: Estimable, data: Data) -> Constraint:
         label, u, notes = str(self), model.channels.u, []
         is_bounded = model.linear_part() is not None
         levels = np.empty((0, len(model.inputs)))
@@ -87,7 +86,7 @@ class Stable(Prior):
                     f"{len(levels)} input levels."
                 )
 
-        def rows(model: ParametricModel) -> Rows:
+        def rows(model: Estimable) -> Rows:
             points = OperatingPoint.at_rest(model, levels) if len(levels) else []
             transitions = [point.transition() for point in points]
             if part := model.linear_part():

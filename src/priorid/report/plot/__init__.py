@@ -13,6 +13,8 @@ from priorid.report.plot.plans import plan
 from priorid.report.plot.responses import frequency, poles, static, step
 from priorid.report.plot.selection import penalty, ranking
 from priorid.report.plot.signals import compare, data, runs
+from priorid.report.plot.spectra import spectrum
+from priorid.report.plot.verdicts import verdict
 
 __all__ = [
     "compare",
@@ -25,8 +27,10 @@ __all__ = [
     "ranking",
     "residuals",
     "runs",
+    "spectrum",
     "static",
     "step",
     "tuning",
+    "verdict",
     "weights",
 ]

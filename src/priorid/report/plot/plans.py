@@ -24,9 +24,9 @@ def plan(result: Plan, ax: Target = None) -> Panels:
 
     Parameters
     ----------
-    result
+    result : Plan
         What ``design`` returns. A first test has inputs only.
-    ax
+    ax : Axes, array of Axes or Figure, optional
         Axes or a figure to draw into.
 
     Returns

@@ -10,7 +10,9 @@ from matplotlib.patches import Circle, Patch
 from matplotlib.ticker import MultipleLocator
 
 from priorid.arrays import Vector
+from priorid.data import Data
 from priorid.data.signals import with_units
+from priorid.data.spectrum import spectrum
 from priorid.errors import ConvergenceError, SettingError
 from priorid.model import Model
 from priorid.model import bands as banded
@@ -29,6 +31,7 @@ from priorid.report.plot.canvas import (
     panels,
     time_label,
 )
+from priorid.report.plot.spectra import draw_measured
 
 _SHADE = 0.18
 _ROOM = 1.0  # How far a band may stretch the view, in heights of the curves, to each side.
@@ -105,7 +108,12 @@ def step(
 
 
 def frequency(
-    models: Several[Model], *, at: Levels | None = None, bands: bool = True, ax: Target = None
+    models: Several[Model],
+    *,
+    at: Levels | None = None,
+    bands: bool = True,
+    data: Data | None = None,
+    ax: Target = None,
 ) -> Panels:
     """Draw Bode plots for small signals.
 
@@ -117,6 +125,8 @@ def frequency(
         The inputs to rest under. By default their training means.
     bands : bool, default True
         Shade where 95% of the model's draws lie.
+    data : Data, optional
+        Lay its ``spectrum`` under the curves, wherever the band of that is under half its gain.
     ax : Axes, array of Axes or Figure, optional
         Where to draw. By default in a new figure.
 
@@ -132,10 +142,12 @@ def frequency(
     >>> axes = pid.plot.frequency(model)
     """
     by_name, first = _with_inputs(models)
+    measured = None if data is None else spectrum(first.channels.match(data))
     grid = panels(ax, 2 * len(first.outputs), len(first.inputs), height=1.7, sharex=True)
     found, shading = curves.with_draws(by_name, at, bands), _Shading()
     entries: dict[str, Artist] = {}
-    for number, (name, (w, gain, phase)) in enumerate(curves.bodes(found).items()):
+    bodes = curves.bodes(found)
+    for number, (name, (w, gain, phase)) in enumerate(bodes.items()):
         color = f"C{number}"
         for j, i in np.ndindex(gain.value.shape[1:]):
             shown = gain.value[:, j, i] > 0
@@ -143,13 +155,15 @@ def frequency(
                 own = Band(*(end[shown, j, i] for end in part))
                 entries[name] = axes.plot(w[shown], own.value, color=color)[0]
                 shading.add(axes, w[shown], own, color)
+    w, _, phase = next(iter(bodes.values()))
+    points = draw_measured(grid, measured, (w, phase.value)) if measured else {}
     for gain_axes, phase_axes in zip(grid[::2].flat, grid[1::2].flat, strict=True):
         _bode_scales(gain_axes, phase_axes)
     rows = [f"{name}: {part}" for name in first.outputs for part in ("gain", "phase, °")]
     unit = f"frequency (rad/{time_label(first.dt)})"
     label_grid(grid, rows, [f"of {name}" for name in first.inputs], unit)
     shading.make_room()
-    return _with_legend(grid, _several(entries) | shading.draw(_key_color(entries)))
+    return _with_legend(grid, _several(entries) | shading.draw(_key_color(entries)) | points)
 
 
 def poles(
