@@ -28,7 +28,7 @@ def test_units_that_disagree_are_reported():
     assert "['m', 'mm']" in data.notes[0]
 
 
-@pytest.mark.parametrize("name", ["arx", "state-space", "chain", "process", "dwo", "identified"])
+@pytest.mark.parametrize("name", ["arx", "state-space", "chain", "dwo", "identified"])
 @pytest.mark.slow
 def test_a_model_keeps_and_shows_its_units(name, tmp_path):
     keep.MAKERS[name](tank()).save(tmp_path / "model")

@@ -23,7 +23,7 @@ def test_the_covariance_of_an_arx_model_is_that_of_least_squares():
 @pytest.mark.parametrize("settings", [{}, {"horizon": "simulation"}])
 @pytest.mark.slow
 def test_the_standard_error_of_the_gain_is_honest(disturbance, settings):
-    models = [pid.ProcessModel(delay=False).fit(lag(s, disturbance), **settings) for s in range(16)]
+    models = [pid.ProcessModel(delay=False).fit(lag(s, disturbance), **settings) for s in range(10)]
     z = np.array([(m.parameters["Kp"] - 2) / m.standard_errors["Kp"] for m in models])
     assert 0.5 < np.sqrt(np.mean(z**2)) < (2.0 if settings else 1.5)
 

@@ -159,7 +159,8 @@ def test_a_free_run_fit_does_not_lean_on_a_cancelled_unstable_mode():
     u = rng.normal(size=400)
     drift = np.cumsum(rng.normal(size=(400, 3)), axis=0)
     data = pid.Data(u, lfilter([0, 1], [1, -0.8], u)[:, None] + 0.3 * drift)
-    assert pid.StateSpace(5).fit(data, max_iterations=60).score(data).nrmse.max() < 1.5
+    model = pid.StateSpace(5).fit(data, horizon="simulation", max_iterations=60)
+    assert model.score(data).nrmse.max() < 1
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -118,7 +118,7 @@ def test_parameters_and_curves_are_the_whole_model():
 def test_jacobian_and_saved_copy(case, check_jacobian, tmp_path):
     model, _, test = case()
     check_jacobian(model, model.initial_state(test[:30]), test.u[30])
-    model.save(tmp_path / "model")
+    model.bare().save(tmp_path / "model")
     assert_array_equal(pid.load(tmp_path / "model").predict(test, 2).y, model.predict(test, 2).y)
 
 

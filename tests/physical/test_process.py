@@ -58,7 +58,8 @@ def test_exact_data_gives_the_true_parameters(settings, truth, check_jacobian):
     u, integrator = steps(0), settings.get("integrator", False)
     y = response(u, integrator=integrator, **truth)
     data = pid.Data(u + 10, y + 50, DT)[100:]
-    model = pid.ProcessModel(**settings).fit(data)
+    # One form shows that exact data does not mislead the choice of a disturbance model.
+    model = pid.ProcessModel(**settings).fit(data, noise=None if settings else "auto")
     rest = {"drift": -10 * truth["Kp"]} if integrator else {"constant": 50 - 10 * truth["Kp"]}
     assert dict(model.parameters) == pytest.approx(truth | rest, rel=1e-4)
     assert_allclose(model.simulate(data).y, data.y, atol=1e-5 * y.std())

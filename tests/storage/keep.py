@@ -21,6 +21,7 @@ FUNCTIONS = {
     "basis": lambda phi: np.column_stack([np.ones(len(phi)), phi]),
 }
 _QUICK = {"max_iterations": 3}
+_PLAIN = _QUICK | {"noise": None, "loss": "squared", "start": "free"}
 _GIVEN = {"Q": 0.3, "sigma": 0.05}
 
 
@@ -37,7 +38,7 @@ def _tank(x, u, p):
 
 
 def _curved(data):
-    linear = pid.TransferFunction(1).fit(data, **_QUICK)
+    linear = pid.TransferFunction(1).fit(data, **_PLAIN)
     return fitting.fit(CurvedModel.about(linear, 1, 1), data, (), "simulation", 3)
 
 
@@ -52,16 +53,16 @@ MAKERS = {
     "basis": lambda data: pid.BasisNARX(1, 1, basis={"square": FUNCTIONS["square"]}).fit(data),
     "local-linear": lambda data: pid.LocalLinear(1, 1, regimes=2).fit(data),
     "neural": lambda data: pid.NeuralNARX(1, 1, units=2).fit(data, **_QUICK),
-    "state-space": lambda data: pid.StateSpace(2).fit(data, **_QUICK),
-    "nonlinear-state-space": lambda data: pid.NonlinearStateSpace(1, units=2).fit(data, **_QUICK),
+    "state-space": lambda data: pid.StateSpace(2).fit(data, **_PLAIN),
+    "nonlinear-state-space": lambda data: pid.NonlinearStateSpace(1, units=2).fit(data, **_PLAIN),
     "chain": lambda data: pid.HammersteinWiener(1, input_bends=1, output_bends=1).fit(
-        data, **_QUICK
+        data, **_PLAIN
     ),
     "process": lambda data: pid.ProcessModel().fit(data, **_QUICK),
     "armax": lambda data: pid.ARMAX(1, 2, 1).fit(data, **_QUICK),
     "box-jenkins": lambda data: pid.BoxJenkins(2, 1, 1, 1).fit(data, **_QUICK),
     "output-error": lambda data: pid.OutputError(2, 1).fit(data, **_QUICK),
-    "transfer-function": lambda data: pid.TransferFunction(2, 1).fit(data, **_QUICK),
+    "transfer-function": lambda data: pid.TransferFunction(2, 1).fit(data, **_PLAIN),
     "grey-box": lambda data: pid.GreyBox(_tank, {"level": 1.0}, {"gain": 1.0, "loss": 0.5}).fit(
         data, **_QUICK
     ),
