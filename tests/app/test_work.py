@@ -16,7 +16,7 @@ from priorid.app.script import Call, Let, Script
 from priorid.app.work import Work
 from priorid.data.reading import Options, write_csv
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::UserWarning")]
 ARX = Method("ARX", {"na": 1, "nb": 1})
 
 

@@ -85,6 +85,7 @@ def test_models_are_fitted_saved_and_simulated_through_gaps(priorid, log, flags)
         ),
     ],
 )
+@pytest.mark.slow
 def test_the_disturbance_the_loss_and_the_start_can_be_given(priorid, log, flags, method):
     assert priorid(f"fit log.csv -u valve,heat -y level -o m --model {flags}").code == 0
     found = pid.load("m").report.method

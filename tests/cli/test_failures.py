@@ -139,5 +139,6 @@ def test_help_imports_no_numerics():
     assert not imported_by("fit", "--help") & {"pandas", *HEAVY}  # It lists the families' flags.
 
 
+@pytest.mark.slow
 def test_simulate_imports_nothing_heavy(model):
     assert not imported_by("simulate", model, "log.csv", "-o", "out.csv") & HEAVY

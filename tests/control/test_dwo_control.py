@@ -7,6 +7,8 @@ from support.control import started, steps
 import priorid as pid
 from priorid.control import reuse
 
+pytestmark = pytest.mark.slow
+
 
 def respond(y, u):
     return 0.7 * y + 0.3 * (u + 0.4 * u**2 + 0.2 * u**3)

@@ -11,6 +11,8 @@ from support.models import formula
 
 import priorid as pid
 
+pytestmark = pytest.mark.slow
+
 control = pytest.importorskip("control")
 s = control.tf("s")
 HARD = {

@@ -11,6 +11,8 @@ from support.models import formula
 import priorid as pid
 from priorid.systems import CELL, MIXER, REACTOR
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("name", LINEAR)
 @pytest.mark.parametrize("gain", [0.6, 1.5])
@@ -145,7 +147,6 @@ def test_units_and_offsets_do_not_matter(scale):
 
 
 @pytest.mark.parametrize("plant", [REACTOR, CELL, MIXER], ids=["reactor", "cell", "mixer"])
-@pytest.mark.slow
 def test_identified_plants_cost_little_more_than_their_true_equations(plant):
     pytest.importorskip("casadi")
     trial = runpy.run_path(Path(__file__).parents[2] / "benchmarks" / "mpc.py")["Trial"](plant)

@@ -97,6 +97,7 @@ def test_the_three_forms_are_one_controller():
     assert np.isnan(PID(1, 10, 3).series).all()
 
 
+@pytest.mark.slow
 def test_an_uncertain_model_is_tuned_with_more_care():
     u, noise = steps(150)[:, 0], np.random.default_rng(1).normal(size=150)
     data = pid.Data(u, lfilter([0, 0, 0, 0.1], [1, -0.9], u + noise))

@@ -8,7 +8,7 @@ from support import SHARED, needs_shared
 from priorid import read
 from priorid.cli.reading import Reading
 
-pytestmark = [needs_shared, pytest.mark.filterwarnings("ignore::UserWarning")]
+pytestmark = [pytest.mark.slow, needs_shared, pytest.mark.filterwarnings("ignore::UserWarning")]
 
 # The file, two of its columns, its rows, its sample time, and the columns' first and last values.
 FILES = [

@@ -12,7 +12,7 @@ from priorid import DataError, read
 from priorid.cli.reading import Reading
 from priorid.data.reading import formats, variables
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::UserWarning")]
 TIME, U, Y = np.arange(20) / 4, np.arange(20.0) // 5, np.arange(20.0)
 
 

@@ -17,6 +17,8 @@ from priorid.model.plausible import Plausible
 from priorid.systems.logs import plant_log
 from priorid.validation import blocked_folds
 
+pytestmark = pytest.mark.slow
+
 STATED = {"Q": 0.5, "sigma": 0.05, "delta": 2.0, "Delta": 2.0}
 PLAIN = {"noise": None, "loss": "squared"}
 

@@ -11,10 +11,11 @@ from support.control import linear_model, linear_plant
 import priorid as pid
 from priorid.systems import MIXER
 
-pytestmark = pytest.mark.slow
-
 pytest.importorskip("casadi")
-pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler"),
+]
 BENCHMARK = runpy.run_path(Path(__file__).parents[2] / "benchmarks" / "c_controller.py")
 SETPOINTS = np.repeat([1.0, -0.6, 0.3], 40)
 

@@ -211,6 +211,7 @@ def test_a_time_series():
     assert model.predict(pid.Data(y=y)).rmse == pytest.approx(1, rel=0.03)
 
 
+@pytest.mark.slow
 def test_units_do_not_matter():
     data = saturating(200, 0)
     scaled = pid.Data(1e6 * data.u + 1e7, 1e-5 * data.y - 1e-3)

@@ -7,6 +7,8 @@ import priorid as pid
 from priorid.systems import MIXER
 from priorid.systems.logs import Change, plant_log
 
+pytestmark = pytest.mark.slow
+
 ONSET = 300
 
 
@@ -85,7 +87,6 @@ def test_a_long_log_is_judged_in_pieces(model):
     assert abs(verdict.row - 8000 - ONSET) < 100 and np.isnan(verdict.errors).mean() < 0.02
 
 
-@pytest.mark.slow
 def test_loaded_models_averages_and_dwo(model, tmp_path):
     model.save(tmp_path / "m.priorid")
     dwo = pid.DWO(2, 2, 4, Q=0.01, sigma=0.04, anchor=None).fit(log(0))
@@ -104,7 +105,6 @@ def test_the_path_that_changed_is_named():
     assert verdict.changes[0].output == "level"
 
 
-@pytest.mark.slow
 def test_an_unstable_plant_under_control():
     same, changed = (plant_log("unstable-loop", 1, 1600, Change(1000, g)) for g in (1, 1.3))
     assert np.array_equal(same.data.y[:1000], changed.data.y[:1000])

@@ -146,6 +146,7 @@ def test_gains_of_a_coupled_model_hold():
 
 @each_nonlinear
 @pytest.mark.parametrize("horizon", [1, 5])
+@pytest.mark.slow
 def test_gain_and_steady_state_hold_on_nonlinear_models(structure, horizon):
     priors = [pid.StaticGain(3.7, at=2.0), pid.SteadyState([1.5, 2.5], [2.3, 6.2]), pid.Stable()]
     model = structure.fit(tank(80), priors, horizon=horizon, max_iterations=8)

@@ -118,6 +118,7 @@ def test_priors_on_behaviour_work_on_hidden_states():
     assert Hidden(0.1).fit(bent, priors).steady_state(1.0)[0] == pytest.approx(20, abs=1e-7)
 
 
+@pytest.mark.slow
 def test_a_hidden_state_model_is_pulled_to_a_known_one():
     data = hidden_plant(noise=0.3)
     known = Hidden().start(data, Channels.of(data)).with_theta(np.array([0.8, 0.4, 1.5, 0.0]))

@@ -144,6 +144,7 @@ def seldom_measured():
 
 
 @pytest.mark.parametrize("criterion", ["hold-out", "cv", "bootstrap"])
+@pytest.mark.slow
 def test_rank_validates_on_an_output_that_is_seldom_measured(criterion):
     candidates, data = [pid.ARX(1, 1), pid.FIR(nb=2), pid.StateSpace(1)], seldom_measured()
     best, second, last = pid.rank(candidates, data, criterion=criterion, folds=3).candidates

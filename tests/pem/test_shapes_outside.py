@@ -11,6 +11,8 @@ from support.pem import tank
 
 import priorid as pid
 
+pytestmark = pytest.mark.slow
+
 BEYOND = np.geomspace(1e-3, 1e3, 25)
 
 
@@ -58,7 +60,6 @@ def slopes(model, **others):
 
 
 @pytest.mark.parametrize("name", STRUCTURES)
-@pytest.mark.slow
 def test_every_family_keeps_its_shape_near_and_far(name):
     assert slopes(fitted(name, "rising")).min() > -1e-7
     assert np.diff(slopes(fitted(name, "concave"))).max() < 1e-5

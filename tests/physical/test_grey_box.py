@@ -18,6 +18,8 @@ from priorid.data import Channels
 from priorid.families.grey.graph import Op
 from priorid.families.grey.structure import IntegrationWarning
 
+pytestmark = pytest.mark.slow
+
 casadi = pytest.importorskip("casadi")
 
 

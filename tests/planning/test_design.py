@@ -8,6 +8,8 @@ import priorid as pid
 from priorid.systems import MIXER
 from priorid.systems.logs import plant_log
 
+pytestmark = pytest.mark.slow
+
 NOISE = 0.05
 
 
@@ -90,7 +92,6 @@ def test_a_seed_fixes_the_plan(model, so_far):
     assert np.array_equal(plans[0].u, plans[1].u) and not np.array_equal(plans[0].u, plans[2].u)
 
 
-@pytest.mark.slow
 def test_a_loaded_model_needs_no_data(model, plan, tmp_path):
     model.save(tmp_path / "m.priorid")
     alone = pid.design(150, u_min=0, u_max=1, model=pid.load(tmp_path / "m.priorid"))
@@ -123,7 +124,6 @@ def test_dwos_bound_is_foretold_and_falls():
     assert expected < now / 10 and "worst-case" in str(plan)
 
 
-@pytest.mark.slow
 def test_an_integrating_plant_stays_in_the_range_of_its_log():
     u = pid.signals.multisine(300, -1, 1, 20)
     y = np.cumsum(u - u.mean(), axis=0) / 10 + 0.01 * np.random.default_rng(0).normal(size=u.shape)
@@ -134,7 +134,6 @@ def test_an_integrating_plant_stays_in_the_range_of_its_log():
     assert "does not settle" in str(plan)
 
 
-@pytest.mark.slow
 def test_an_unstable_plant_is_sent_to_its_set_point():
     log = plant_log("unstable-loop", 0, 400)
     model = pid.StateSpace(*log.state_space).fit(log.data)

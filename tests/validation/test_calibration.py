@@ -66,6 +66,7 @@ def test_data_too_short_to_calibrate_on_still_gives_a_model_that_saves(tmp_path)
 
 
 @pytest.mark.parametrize("every", [2, 7])
+@pytest.mark.slow
 def test_an_output_that_is_seldom_measured_gets_the_same_bands(every):
     full, test = plant(0, 4_000, pole=0.7), plant(1, 2_000, pole=0.7, amplitude=0.5)
     sparse = pid.Data(full.u, np.where(np.arange(4_000) % every, np.nan, full.y[:, 0]))
