@@ -33,6 +33,11 @@ def test_marking_is_like_painting_an_array():
             assert np.ravel(getattr(marks, own)).tolist() == edges.tolist()
 
 
+def test_marks_move_with_their_stretch():
+    marks = pid.Marks(test=[(80, 140)], bad=[(10, 20)])
+    assert marks.moved([((100, 300), (0, 100))]) == pid.Marks(test=[(0, 20)])
+
+
 @pytest.mark.parametrize(
     ("marks", "message"),
     [

@@ -6,7 +6,7 @@ from pathlib import Path
 from priorid.app.choices import Role, Setup
 from priorid.data import Data
 from priorid.data.reading import Options, read_log
-from priorid.data.reading.log import UNTIMED
+from priorid.data.reading.log import UNTIMED, lettered
 from priorid.errors import DataError, PrioridError
 
 
@@ -60,16 +60,10 @@ class Reader:
         """Those that ``read`` gives to columns named u, y, u1, y1, ..."""
         try:
             names = self._survey(name, options).outputs
-            if not any(each[:1] in "yY" for each in names):  # It spares a second reading.
-                return {}
-            data = read_log(self._folder / name, None, None, options, survey=True).data
         except DataError:
             return {}
-        if not data.inputs:  # The survey has taken every column.
-            return {}
-        spelled = {each.lower(): each for each in reversed(names)}
-        roles: dict[Role, tuple[str, ...]] = {"inputs": data.inputs, "outputs": data.outputs}
-        return {spelled[n]: role for role, own in roles.items() for n in own if n in spelled}
+        letters: dict[Role, str] = {"inputs": "u", "outputs": "y"}
+        return {each: role for role, own in letters.items() for each in lettered(names, own)}
 
     def _survey(self, name: str, options: Options) -> Data:
         if name not in self._surveys or self._surveys[name][0] != options:

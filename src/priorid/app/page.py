@@ -38,6 +38,7 @@ class Page:
         self._turn, self._changes, self._waiting = asyncio.Lock(), asyncio.Lock(), 0
         ui.add_css(files(__package__).joinpath("page.css").read_text(encoding="utf-8"))
         ui.colors(primary="#1560a8", negative="#c23934")
+        ui.on_exception(lambda error: self.complain(explained(error)))
         self._upload = ui.upload(multiple=True, auto_upload=True, on_multi_upload=self._uploaded)
         self._upload.classes("unseen")
         ui.add_body_html(_DROPPING % self._upload.id)

@@ -6,6 +6,7 @@ from typing import Any
 from nicegui import ui
 
 from priorid.app.choices import Value
+from priorid.app.tasks import explained
 from priorid.summary import Summary, Table
 
 Handler = Callable[[], Any]
@@ -153,7 +154,10 @@ class Part:
         self._draw, self._box = draw, box(classes)
 
     def refresh(self) -> None:
-        """Draw it afresh, unless the page has moved on."""
+        """Draw it afresh, unless the page has moved on. A failure becomes a message."""
         if not self._box.is_deleted:
             with self._box.clear():
-                self._draw()
+                try:
+                    self._draw()
+                except Exception as error:
+                    said([explained(error)], "problem")

@@ -184,11 +184,7 @@ def _what_if(page: Page, fits: Sequence[Fit]) -> None:
     u, labels = first.channels.u, with_units(first.inputs, first.channels.units)
 
     def result() -> None:
-        try:
-            script = _planned(form, fits)
-        except SettingError as error:
-            w.said([str(error)], "problem")
-            return
+        script = _planned(form, fits)
 
         def compute(names: dict[str, Any]) -> runs.Compared:
             made = script.run(**names)["runs"]

@@ -19,7 +19,6 @@ from priorid.checks import at_most
 from priorid.control.loop import ClosedLoop
 from priorid.control.tuning import Tuning
 from priorid.data.signals import with_units
-from priorid.errors import SettingError
 from priorid.report import curves
 
 _TASKS = {"pid": "PID", "mpc": "MPC", "plan": "Next test"}
@@ -41,18 +40,11 @@ def draw(page: Page) -> None:
             form.select("model", "Model", names, max(usable)).classes("wide")
             ui.space()
             _downloads(page, fit := usable[form["model"]])
-        result = w.Part(lambda: _guarded(show))
+        result = w.Part(lambda: show())
     with settings:
         task = {"pid": _pid, "mpc": _mpc, "plan": _plan}[form["task"]]
         show = task(page, fit, w.Form(page.work.forms, f"use.{form['task']}", result.refresh))
     result.refresh()
-
-
-def _guarded(show: Callable[[], None]) -> None:
-    try:
-        show()
-    except SettingError as error:
-        w.said([str(error)], "problem")
 
 
 def _movable(fit: Fit, form: w.Form) -> Callable[[], list[str]]:

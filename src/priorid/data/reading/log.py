@@ -164,6 +164,12 @@ def _experiments(
     return found
 
 
+def lettered(names: Iterable[str], letter: str) -> list[str]:
+    """Those of ``names`` that are such as u, u1, u2, in order. They need not be asked for."""
+    found = [name for name in names if re.fullmatch(letter + r"\d*", folded(name))]
+    return sorted(found, key=lambda name: (len(name), name))
+
+
 def _choose(
     columns: Columns, inputs: Keys, outputs: Keys, setpoints: Keys, optional_outputs: bool
 ) -> Chosen:
@@ -171,8 +177,7 @@ def _choose(
         # The field of a struct, or a cell of an array, has its bare name as an alias.
         names = {folded(c.heading) for c in columns.all}
         names |= {folded(a) for c in columns.all if re.search("[.{]", c.heading) for a in c.aliases}
-        found = [name for name in names if re.fullmatch(letter + r"\d*", name)]
-        return [*sorted(found, key=lambda name: (len(name), name))]
+        return [*lettered(names, letter)]
 
     def pick(keys: list[Key]) -> Named:
         keys = [part for key in keys for part in columns.separated(key)]
