@@ -206,6 +206,25 @@ def test_five_steps_on_a_historian_export(start, tmp_path):
     user.sees(f"{tuning.Kc:.4g}", user.card("PID"))
 
 
+def test_a_search_survives_a_reload_and_stop_keeps_its_best(start, tmp_path):
+    user = start()
+    user.page.get_by_text("Reactor").click()
+    user.card("Diagnosis")
+    user.step("Fit")
+    user.click("Thorough")
+    user.click("Find a model")
+    user.sees("Fitting")
+    user.reload()
+    user.sees("Best so far")
+    user.click("Stop")
+    user.sees("stopped early")
+    scores = user.card("Free run").inner_text()
+    user.click("Python", user.card("Free run"))
+    zipfile.ZipFile(user.download("Download with its files", tmp_path)).extractall(tmp_path)
+    names = run((tmp_path / "script.py").read_text(encoding="utf-8"))
+    assert f"{names['model_1'].score(names['test']).fit[0]:.1f}%" in scores
+
+
 def test_a_dropped_file_asks_its_question_and_a_bad_one_loses_nothing(start, tmp_path):
     user = start()
     rows = [f"0{1 + t % 9}/0{1 + t // 9}/2024,{t % 2},{t}" for t in range(9)]

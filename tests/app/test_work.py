@@ -80,6 +80,15 @@ def test_one_script_repeats_models_of_different_marks_and_priors(
     assert len(names["test"]) == 50 and not any(map(work.is_current, work.fits))
 
 
+@pytest.mark.slow
+def test_a_script_repeats_a_search_and_its_compact_model(new_work, log, tmp_path, monkeypatch):
+    work = new_work()
+    work.add_logs([log()])
+    work.add_compact(fitted(work, Method("identify", {"effort": 0.05})))
+    names, train = run(work.script(work.fits[1:]), tmp_path, monkeypatch), work.split()[0]
+    assert np.array_equal(names["model_2"].simulate(train).y, work.fits[1].model.simulate(train).y)
+
+
 def test_what_is_known_of_an_integrator_bounds_its_slope():
     (prior,) = Script(Let("p", Known("u", "y", "integrates", "-", -3).priors())).run()["p"]
     assert prior == pid.Integrating((-3, 0), input="u", output="y")

@@ -8,7 +8,7 @@ import stat
 import sys
 import webbrowser
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Thread
@@ -72,7 +72,8 @@ def serve(files: Sequence[Path], port: int, browser: bool) -> None:
             ws_per_message_deflate=False,
             timeout_graceful_shutdown=2,
         )
-        uvicorn.Server(config).run([listener])
+        with closing(work):
+            uvicorn.Server(config).run([listener])
 
 
 def _site(work: Work, prefix: str) -> FastAPI:

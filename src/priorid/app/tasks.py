@@ -12,7 +12,7 @@ from threading import Thread
 from typing import TypeVar
 
 from priorid.errors import PrioridError
-from priorid.model import Model
+from priorid.search.result import IdentifiedModel
 
 T = TypeVar("T")
 _heard: ContextVar[list[str] | None] = ContextVar("heard", default=None)
@@ -25,11 +25,15 @@ class Job:
     title: str
     task: str = "Starting"
     share: float = 0.0
-    best: Model | None = None
+    best: IdentifiedModel | None = None
     began: float = field(default_factory=time.monotonic)
     stop_asked: bool = False
     was_stopped: bool = False
     failure: str = ""
+
+    def improve(self, model: IdentifiedModel) -> None:
+        """Note the best model so far."""
+        self.best = model
 
     def listen(self, task: str, done: float, total: float) -> None:
         """Note the progress. Each request to stop is one interrupt, as Ctrl-C would be."""

@@ -1,6 +1,7 @@
 """All that the user has done. It lives in the server, so it survives a reload of the page."""
 
 import filecmp
+import multiprocessing
 import os
 import re
 import shutil
@@ -39,6 +40,7 @@ class Recipe:
     setup: Setup
     method: Method
     was_stopped: bool = False
+    is_compact: bool = False
     warnings: tuple[str, ...] = ()
 
 
@@ -55,8 +57,12 @@ class Fit:
     def name(self) -> str:
         """What the page calls it."""
         family = self.recipe.method.family
-        title = self.model.title if family == AUTOMATIC else FAMILIES[family].title
-        return f"{self.number}. {title}"
+        title = (
+            self.model.title
+            if family == AUTOMATIC or self.recipe.is_compact
+            else FAMILIES[family].title
+        )
+        return f"{self.number}. {title}" + ", compact" * self.recipe.is_compact
 
     @property
     def variable(self) -> str:
@@ -144,7 +150,7 @@ class Work:
             Thread(target=self._fit, args=[self.job, *given], daemon=True).start()
 
     def _fit(self, job: Job, recipe: Recipe, train: Data) -> None:
-        script = recipe.setup.knowing() + recipe.method.fitting("model")
+        script = recipe.setup.knowing() + recipe.method.fitting("model", callback=job.improve)
         try:
             try:
                 with progress.listening(job.listen):
@@ -157,7 +163,14 @@ class Work:
             self.add_fit(model, replace(recipe, was_stopped=job.was_stopped, warnings=(*warned,)))
             self.job = None
         except Exception as error:
-            job.failure = f"The fit failed. {explained(error)}"
+            job.failure = job.failure or f"The fit failed. {explained(error)}"
+
+    def close(self) -> None:
+        """Give up a search. Python would otherwise wait for its workers before it ends."""
+        if job := self.job:
+            job.failure = "The app has ended."
+        for worker in multiprocessing.active_children():
+            worker.terminate()
 
     def add_fit(self, model: Model, recipe: Recipe, number: int = 0) -> None:
         """Take in a model, as the one to use from now on. No number is given twice."""
@@ -170,6 +183,10 @@ class Work:
         if recipe.was_stopped:  # Its script needs the file, which the page must not wait for.
             self.model_file(fit)
         self.fits, self.forms["use.model"] = [*self.fits, fit], number
+
+    def add_compact(self, fit: Fit) -> None:
+        """Add the small model that stands in for this one, so that it can be judged too."""
+        self.add_fit(fit.model.compact(), replace(fit.recipe, is_compact=True))
 
     def model_file(self, fit: Fit) -> Path:
         """The model, saved."""
@@ -196,7 +213,9 @@ class Work:
                 script += Script(_STOPPED, made, "")
             else:
                 script += prepare(fit.recipe.setup, 3)
-                script += fit.recipe.method.fitting(fit.variable) + Script("")
+                script += fit.recipe.method.fitting(fit.variable)
+                compact = Let(fit.variable, Call(f"{fit.variable}.compact"))
+                script += Script(*[compact] * fit.recipe.is_compact, "")
         return script + prepare(self.setup, 2) if data else script
 
     def remembered(self, key: str, compute: Callable[[], T]) -> T:

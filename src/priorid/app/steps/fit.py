@@ -1,5 +1,6 @@
 """Step 3: search for a model, or fit a chosen structure."""
 
+import math
 import time
 from functools import partial
 
@@ -99,6 +100,11 @@ class _Step:
             task = "Stopping" if job.stop_asked or job.was_stopped else job.task
             self._task.set_text(f"{task}, {time.monotonic() - job.began:.0f} s")
             self._bar.set_value(job.share)
+            if best := job.best:
+                error = best.held_out_error
+                score = f", with a held-out NRMSE of {error:.3g}" * math.isfinite(error)
+                self._best.set_text(f"Best so far: {best.title}{score}. Stop keeps it.")
+                self._best.classes(replace="finding")
 
     def _progress(self) -> None:
         if not (job := self._work.job):
@@ -114,7 +120,9 @@ class _Step:
             self._bar = ui.linear_progress(show_value=False, size="8px").props(
                 "rounded instant-feedback"
             )
-            w.hint("The first fit of each kind of model takes longer, since it is compiled.")
+            self._best = w.hint(
+                "The first fit of each kind of model takes longer, since it is compiled."
+            )
 
     def _list(self) -> None:
         work, usable = self._work, self._work.usable()

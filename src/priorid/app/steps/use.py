@@ -19,6 +19,8 @@ from priorid.checks import at_most
 from priorid.control.loop import ClosedLoop
 from priorid.control.tuning import Tuning
 from priorid.data.signals import with_units
+from priorid.model import Average
+from priorid.pem import ParametricModel
 from priorid.report import curves
 
 _TASKS = {"pid": "PID", "mpc": "MPC", "plan": "Next test"}
@@ -38,13 +40,25 @@ def draw(page: Page) -> None:
         with w.box("card"), w.box("line start"):
             names = {number: fit.name for number, fit in usable.items()}
             form.select("model", "Model", names, max(usable)).classes("wide")
+            _compacting(page, fit := usable[form["model"]])
             ui.space()
-            _downloads(page, fit := usable[form["model"]])
+            _downloads(page, fit)
         result = w.Part(lambda: show())
     with settings:
         task = {"pid": _pid, "mpc": _mpc, "plan": _plan}[form["task"]]
         show = task(page, fit, w.Form(page.work.forms, f"use.{form['task']}", result.refresh))
     result.refresh()
+
+
+def _compacting(page: Page, fit: Fit) -> None:
+    async def add() -> None:
+        await page.attempt(partial(page.work.add_compact, fit))
+        page.refresh()
+
+    members = fit.model.members if isinstance(fit.model, Average) else (fit.model,)
+    if len(members) > 1 or not isinstance(members[0], ParametricModel):
+        made = w.button("Make compact", add, "compress", "flat")
+        made.tooltip("Add one small model that stands in for this one, to read or to export")
 
 
 def _movable(fit: Fit, form: w.Form) -> Callable[[], list[str]]:
