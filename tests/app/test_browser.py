@@ -206,8 +206,7 @@ def test_five_steps_on_a_historian_export(start, tmp_path):
     user.sees(f"{tuning.Kc:.4g}", user.card("PID"))
 
 
-def test_a_search_survives_a_reload_and_stop_keeps_its_best(start, tmp_path):
-    user = start()
+def a_search_survives_a_reload_and_stop_keeps_its_best(user, tmp_path):
     user.page.get_by_text("Reactor").click()
     user.card("Diagnosis")
     user.step("Fit")
@@ -225,8 +224,7 @@ def test_a_search_survives_a_reload_and_stop_keeps_its_best(start, tmp_path):
     assert f"{names['model_1'].score(names['test']).fit[0]:.1f}%" in scores
 
 
-def test_a_dropped_file_asks_its_question_and_a_bad_one_loses_nothing(start, tmp_path):
-    user = start()
+def a_dropped_file_asks_its_question_and_a_bad_one_loses_nothing(user, tmp_path):
     rows = [f"0{1 + t % 9}/0{1 + t // 9}/2024,{t % 2},{t}" for t in range(9)]
     user.page.evaluate(
         """(text) => {
@@ -243,8 +241,10 @@ def test_a_dropped_file_asks_its_question_and_a_bad_one_loses_nothing(start, tmp
     user.open(tmp_path / "empty.csv")
     user.sees("empty.csv: ")
     user.sees("Sample time: 86400")
+    user.click("Close days.csv")
 
-    # A server on another port learns no cookie, and its page cannot reach the app.
+
+def a_server_on_another_port_gets_no_cookie_and_its_page_no_answer(user):
     cookies = []
 
     class Neighbour(BaseHTTPRequestHandler):
@@ -262,16 +262,17 @@ def test_a_dropped_file_asks_its_question_and_a_bad_one_loses_nothing(start, tmp
         connect = """(url) => new Promise((done) => Object.assign(new WebSocket(url), {
             onopen: () => done("open"), onerror: () => done("refused")}))"""
         assert [page.evaluate(connect, socket) for page in (tab, user.page)] == ["refused", "open"]
+        tab.close()
         neighbour.shutdown()
     assert set(cookies) == {None}
 
 
-def test_a_million_rows_are_thinned_and_a_zoom_shows_every_sample(start, tmp_path):
+def a_million_rows_are_thinned_and_a_zoom_shows_every_sample(user, tmp_path):
     rng = np.random.default_rng(0)
     u, y = np.repeat(rng.normal(size=1000), 1000), rng.uniform(size=1_000_000)
     y[500_000] = 7
     np.savez(tmp_path / "long.npz", u=u, y=y)
-    user = start("long.npz")
+    user.open(tmp_path / "long.npz")
     chart, width = user.page.locator(".chart"), 1_000_000
     user.expect(chart.locator(".nsewdrag").first).to_be_visible()
     while width > 1000:
@@ -284,3 +285,14 @@ def test_a_million_rows_are_thinned_and_a_zoom_shows_every_sample(start, tmp_pat
         )
     trace = chart.evaluate("chart => [chart.data[0].x, chart.data[0].y]")
     assert np.array_equal(trace[1], y[int(trace[0][0]) : int(trace[0][-1]) + 1])
+    user.click("Close long.npz")
+
+
+def test_awkward_moments(start, tmp_path):
+    """They share one app, since starting it costs more than any of them."""
+    user = start()
+    a_server_on_another_port_gets_no_cookie_and_its_page_no_answer(user)
+    a_dropped_file_asks_its_question_and_a_bad_one_loses_nothing(user, tmp_path)
+    user.sees("From a log to a controller")
+    a_million_rows_are_thinned_and_a_zoom_shows_every_sample(user, tmp_path)
+    a_search_survives_a_reload_and_stop_keeps_its_best(user, tmp_path)

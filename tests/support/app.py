@@ -59,7 +59,8 @@ class User:
         from playwright.sync_api import expect
 
         expect.set_options(timeout=PATIENCE)
-        self.page, self.expect = browser.new_context(viewport=LAPTOP).new_page(), expect
+        context = browser.new_context(viewport=LAPTOP, reduced_motion="reduce")
+        self.page, self.expect = context.new_page(), expect
         self.requests, self.errors = [], []
         self.page.set_default_timeout(PATIENCE)
         self.page.on("request", lambda request: self.requests.append(request.url))

@@ -3,6 +3,7 @@
 import asyncio
 import shutil
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from importlib.resources import files
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing import Any, TypeVar
 from nicegui import background_tasks, ui
 from nicegui.events import MultiUploadEventArguments
 
+from priorid import progress
 from priorid.app import saving
 from priorid.app import widgets as w
 from priorid.app.choices import Setup
@@ -177,17 +179,30 @@ class Page:
         with w.box("stack") as place:
             ui.label("Working …").classes("waiting")
 
+        def check(*_: object) -> None:
+            if place.is_deleted:  # Nobody waits for it any more.
+                raise KeyboardInterrupt
+
+        def computed() -> tuple[T, list[str]]:
+            check()
+            with progress.listening(check):
+                result = with_warnings(compute)
+            check()  # An interrupted search would return its best so far, which must not be kept.
+            return result
+
+        def found() -> tuple[T, list[str]] | None:
+            with suppress(KeyboardInterrupt):
+                return self.work.remembered(key, computed)
+            return None
+
         async def fill(turn: asyncio.Lock) -> None:
             try:
                 async with turn:
-                    if place.is_deleted:
-                        return
-                    heard = partial(with_warnings, compute)
-                    result, warned = await in_thread(partial(self.work.remembered, key, heard))
-                if not place.is_deleted:
+                    result = await in_thread(found)
+                if result and not place.is_deleted:
                     with place.clear():
-                        show(result)
-                        w.said(map(self.work.plain, warned))
+                        show(result[0])
+                        w.said(map(self.work.plain, result[1]))
             except Exception as error:
                 if not place.is_deleted:
                     with place.clear():

@@ -194,7 +194,7 @@ def _mpc(page: Page, fit: Fit, form: w.Form) -> Callable[[], None]:
     movable, limits = _movable(fit, form), _limits(fit, form)
     with w.box("fields"):
         form.number("move_weight", "Cost of moves", 0.1)
-        form.number("samples", "Samples", min(2 * fit.samples, _MOST_STEPS))
+        form.number("samples", "Samples", min(max(fit.samples, 40), _MOST_STEPS))
 
     def show() -> None:
         moved, setpoint = movable(), _filled(form, "setpoint", model.outputs)
