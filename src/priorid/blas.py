@@ -8,6 +8,7 @@ from threading import Lock
 from typing import Any
 
 _lock, _limit, _users = Lock(), ExitStack(), 0
+_limited: list[Any] = []
 
 
 @contextmanager
@@ -15,9 +16,10 @@ def one_blas_thread() -> Iterator[None]:
     """The limit is process-wide, so the first thread to enter sets it and the last lifts it."""
     global _users
     with _lock:
-        if not _users:
-            libraries = _libraries("scipy.linalg" in sys.modules)
+        if (libraries := _libraries("scipy.linalg" in sys.modules)) not in _limited:
             _limit.enter_context(libraries.limit(limits=1, user_api="blas"))
+            _limited.append(libraries)
+            _limit.callback(_limited.pop)
         _users += 1
     try:
         yield

@@ -2,9 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, Self
 
+from priorid.blas import one_blas_thread
 from priorid.data import Channels, Data
 from priorid.data.dataset import require_data
 from priorid.errors import SettingError
@@ -14,6 +16,9 @@ from priorid.pem.losses.base import Horizon
 from priorid.pem.options import LossOption, NoiseOption, Options, StartOption
 from priorid.pem.priors.base import Prior, WeightedPrior, as_priors, call_text
 from priorid.pem.search_space import Candidate, Hints
+
+# Samples. On fewer, those threads gain little, and lose several times over if a core is busy.
+_WORTH_BLAS_THREADS = 20_000
 
 NAMED: dict[str, type["Structure[Any]"]] = {}
 """The families that were declared with a ``name``, which is what ``--model`` takes."""
@@ -182,7 +187,8 @@ class Structure(ABC, Generic[M]):
         0.8
         """
         options = Options.of(self, horizon, max_iterations, noise, loss, start)
-        return self.estimated(require_data(data), self.completed(as_priors(priors)), options)
+        with one_blas_thread() if len(require_data(data)) < _WORTH_BLAS_THREADS else nullcontext():
+            return self.estimated(data, self.completed(as_priors(priors)), options)
 
     def estimated(self, data: Data, priors: tuple[Prior, ...], options: Options) -> M:
         """The work of :meth:`fit`, once its arguments are checked."""
