@@ -5,6 +5,7 @@ Build it with ``sphinx-build -W docs build/site``.
 
 import inspect
 import re
+from functools import cached_property
 from importlib.metadata import version as installed_version
 from pathlib import Path
 
@@ -14,6 +15,8 @@ from sphinx import addnodes
 import priorid
 
 DOCS = Path(__file__).parent
+WITH_ATTRIBUTES = {"Criteria", "Data", "Model", "MPC", "Run"}
+STORAGE_ATTRIBUTES = {"kind", "version"}
 
 project = html_title = "priorid"
 release = installed_version("priorid")
@@ -50,7 +53,10 @@ def has_sections(value):
 
 
 def skip_member(app, what, name, value, skip, options):
-    """Show the methods that are written for users. Attributes are in the class's docstring."""
+    """Show the methods that are written for users, and the attributes of results."""
+    if not inspect.isroutine(value) or isinstance(value, cached_property):
+        page = app.env.docname.removeprefix("reference/")
+        return skip or page not in WITH_ATTRIBUTES or name in STORAGE_ATTRIBUTES
     return skip or not (has_sections(value) and value.__module__.startswith("priorid."))
 
 
