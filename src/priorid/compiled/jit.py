@@ -10,9 +10,10 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import numba
-from numba.core import compiler, compiler_machinery, event, lowering, typed_passes
+from numba.core import event
 
 from priorid.compiled.cache import cached_on_disk
+from priorid.compiled.pipeline import CompactCompiler, Compiler
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -35,13 +36,13 @@ def compact(function: F) -> F:
 
     Setting up an unrolled or vectorised loop costs more than a few turns of it save.
     """
-    return _dispatcher(function, no_cpython_wrapper=True, pipeline_class=_CompactCompiler)
+    return _dispatcher(function, no_cpython_wrapper=True, pipeline_class=CompactCompiler)
 
 
 def inlined(function: F) -> F:
     """A small inner kernel that is copied into its callers, where its loops fare as theirs do."""
     return _dispatcher(
-        function, no_cpython_wrapper=True, forceinline=True, pipeline_class=_CompactCompiler
+        function, no_cpython_wrapper=True, forceinline=True, pipeline_class=CompactCompiler
     )
 
 
@@ -51,32 +52,9 @@ def vectorised(function: F) -> F:
 
 
 def _dispatcher(function: F, **options: Any) -> F:
-    decorate = numba.njit(nogil=True, no_cfunc_wrapper=True, **(OPTIONS | options))
+    options = OPTIONS | {"pipeline_class": Compiler} | options
+    decorate = numba.njit(nogil=True, no_cfunc_wrapper=True, **options)
     return cached_on_disk(decorate, function)
-
-
-class _CompactLower(lowering.Lower):
-    def pre_lower(self) -> None:
-        super().pre_lower()
-        self.function.attributes.add("optsize")
-
-
-@compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
-class _CompactLowering(typed_passes.NativeLowering):
-    _name, lowering_class = "priorid_compact_lowering", _CompactLower
-
-
-class _CompactCompiler(compiler.CompilerBase):
-    """Numba's own pipeline, except that LLVM optimises the function for size."""
-
-    def define_pipelines(self) -> list[Any]:
-        pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
-        pipeline.passes = [
-            (_CompactLowering if step is typed_passes.NativeLowering else step, description)
-            for step, description in pipeline.passes
-        ]
-        pipeline.finalize()
-        return [pipeline]
 
 
 @contextmanager

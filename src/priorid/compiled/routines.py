@@ -28,6 +28,7 @@ from priorid.arrays import Indices, Matrix, Vector
 from priorid.compiled.cache import cached_on_disk
 from priorid.compiled.frames import Frame, Handle, unpack
 from priorid.compiled.jit import OPTIONS
+from priorid.compiled.pipeline import Compiler
 from priorid.compiled.status import OK, defer
 
 _VECTOR, _MATRIX = types.float64[::1], types.float64[:, ::1]
@@ -40,7 +41,9 @@ class Routine:
     """A function with a fixed signature, compiled when it is first bound."""
 
     def __init__(self, arguments: tuple[Any, ...], function: Callable[..., int]) -> None:
-        declare = partial(CFunc, sig=(arguments, types.int64), locals={}, options=OPTIONS)
+        declare = partial(
+            CFunc, sig=(arguments, types.int64), locals={}, options=OPTIONS, pipeline_class=Compiler
+        )
         self._function = cached_on_disk(declare, function)
 
     @cached_property
