@@ -1,8 +1,8 @@
 """Plans for inputs that are either on or off: at their upper bound, or at their lower one.
 
 The plan is first optimised as if they could be anywhere between. It is then rounded so that the
-running sum of each input is kept (Sager's sum-up rounding), and improved by a local search on the
-quadratic model of the cost. A move of that search inverts one input over one run of samples.
+running sum of each input is kept (sum-up rounding; Sager, 2005), and improved by a local search on
+the quadratic model of the cost. A move of that search inverts one input over one run of samples.
 """
 
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""Descent under a ridge that follows the error down.
+"""Descent under a ridge penalty whose weight falls with the error.
 
 A ridge of ``shrinkage`` V_N / N is a Gaussian prior of variance 1 / ``shrinkage`` on each weight,
 if the noise is as large as the present error. So a network learns the broad shape first, and
@@ -26,8 +26,6 @@ class AnnealingReport(NamedTuple):
     priors: tuple[Prior, ...]
     """The priors, with the ridge that the last error calls for."""
     iterations: int
-    last_gain: float
-    """The share of V_N that the last stage removed."""
 
 
 def anneal(
@@ -44,7 +42,7 @@ def anneal(
     model, states = descent.prepared(
         problem, model, data, horizon, _PREPARING_ITERATIONS, warm=True
     )
-    loss, iterations, gain = problem.loss, 0, 0.0
+    loss, iterations = problem.loss, 0
 
     def ridge(value: float) -> float:
         return shrinkage * min(value / len(model.outputs), 1.0) / loss.rows
@@ -64,4 +62,4 @@ def anneal(
         gain = 1 - value / before if before else 0.0
         if solution.converged and abs(gain) < 0.05:
             break
-    return model, AnnealingReport((*priors, *[Ridge(ridge(value))] * len(own)), iterations, gain)
+    return model, AnnealingReport((*priors, *[Ridge(ridge(value))] * len(own)), iterations)

@@ -97,7 +97,7 @@ def descended(
 
 
 def _holds_on(problem: Problem, found: Solution[M]) -> bool:
-    """Whether a fit to an excerpt suits the whole record. One to a quiet spell has dead units."""
+    """Whether a fit to an excerpt suits the whole record. A quiet excerpt leaves units unused."""
     value = problem.loss.value(found.model, problem.loss.initial_states(found.model))
     return value <= _LIKE_ERRORS * found.local.loss.total.value
 

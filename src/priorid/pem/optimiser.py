@@ -9,10 +9,10 @@ result is moved back onto the true constraints, which costs little beside a pass
 and is kept if the cost fell. So a fit that is stopped early still meets its constraints. Where
 all is linear in theta, the first step is the answer.
 
-Networks have long, curved valleys, from which a straight step soon climbs out. So a step that
-falls short of its promise is solved again, with the errors that it met in place of their linear
-forecast. That bends it along the valley, as geodesic acceleration does, and costs a run without
-sensitivities.
+The damping follows Nielsen's rule (Damping parameter in Marquardt's method, 1999). The cost of a
+network has long, curved valleys. So a step that gains much less than predicted gets a second-order
+correction: it is solved again with the actual errors in place of their linearisation. That acts as
+geodesic acceleration does (Transtrum and Sethna, 2012), and costs a run without sensitivities.
 """
 
 from collections.abc import Sequence
@@ -39,7 +39,7 @@ _NEGLIGIBLE_COST, _NEGLIGIBLE_SHARE = 1e-28, 1e-10
 # gain only this share of that end the fit. N counts up to a limit, or a long record would take
 # ever more steps for gains that nobody can see.
 _INSIGNIFICANT, _PATIENCE, _COUNTED_ROWS = 1e-2, 3, 1_000
-# From a start near the optimum the damping is this much lighter, and a step that promises this
+# From a start near the optimum the damping is this much lighter, and a step that would gain this
 # share of 1/N is not taken: it would move no parameter by more than 3% of its standard error.
 _NEAR = 1e-3
 
@@ -183,7 +183,7 @@ class _Descent(Generic[P]):
     def _second_order_corrected(
         self, move: Vector, states: Matrix, target: float
     ) -> _Trial[P] | None:
-        """The end of ``move``, corrected for as long as that helps its cost toward ``target``."""
+        """The end of ``move``, corrected while its cost falls and is above ``target``."""
         loss, theta = self.local.loss, self.point.model.theta
         trial = self._moved(move, states)
         for _ in range(_MOST_CORRECTIONS):

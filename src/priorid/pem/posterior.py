@@ -3,8 +3,8 @@
 The starting point is the Gaussian of the asymptotic theory, with the sandwich covariance. Two
 things need more. A direction that the data does not identify gets a vague prior: under inputs that
 move independently, the model may respond about as strongly as it does now. One that changes no
-response at all, such as the basis of a state-space model, is left out. And a draw is corrected back
-into the valley of the loss, until its errors are those that the linearisation foretold.
+response at all, such as the basis of a state-space model, is left out. And a draw is corrected for
+the curvature of the model, until its errors are those that the linearisation predicts.
 """
 
 from contextlib import suppress
@@ -35,11 +35,8 @@ _PROBE_ROWS, _PROBE_HOLDS = 4_000, (1, 4, 16, 64)
 _VAGUE = 3.0  # The prior's deviation, in responses of the model itself.
 _NO_EFFECT = 1e-9
 _TEST_DRAWS, _CORRECTIONS, _SHRINKAGES = 8, 3, 12
-_STRAIGHT, _CLOSE, _STRAY = (
-    0.02,
-    0.3,
-    5.0,
-)  # Mismatches, beside a usual draw's change of the errors.
+# Mismatches with the linearised errors, as shares of a typical draw's change of the errors.
+_LINEAR, _CLOSE, _PER_SHRUNK_DIRECTION = 0.02, 0.3, 5.0
 _SAFE_DEVIATIONS = 4.5
 _CHOSEN = 1.2  # The theory takes the disturbance model as known. This was set on simulated logs.
 _SEARCHED = 3.0  # The best of many fits to noise lies about this many deviations from zero.
@@ -115,7 +112,7 @@ class _Posterior:
         reach = _SAFE_DEVIATIONS * np.linalg.norm(rows.jacobian @ self.factor, axis=1)
         is_free = (rows.equal | (rows.values + reach < 1e-9)).all()
         tests = (self._corrected(self.factor @ each, 0) for each in z[:_TEST_DRAWS])
-        if is_free and all(mismatch < _STRAIGHT * self._usual for mismatch, _ in tests):
+        if is_free and all(mismatch < _LINEAR * self._usual for mismatch, _ in tests):
             tried = z[:_TEST_DRAWS] @ self.factor.T
             held = self._problem.constraints.hold_at
             if all(held(self._model.with_theta(self._model.theta + move)) for move in tried):
@@ -124,14 +121,18 @@ class _Posterior:
         for each in z:
             if self._runs > most_runs and len(moves) >= _FEWEST_SAMPLES:
                 break
-            # The loosest directions in theta are the first to leave the valley.
+            # The least certain directions in theta are the first to break the linearisation.
             cap, move = min(3 * cap, self._deviations.max(initial=0.0)), np.zeros(len(self.factor))
             for _ in range(_SHRINKAGES):
                 mismatch, corrected = self._corrected(
                     self._axes @ (np.minimum(self._deviations, cap) * each), _CORRECTIONS
                 )
-                # Each direction that is held back narrows the intervals, so it must buy much.
-                if mismatch < (_CLOSE + _STRAY * np.mean(self._deviations > cap)) * self._usual:
+                # Shrinking a direction narrows the intervals, so each allows a larger mismatch.
+                if (
+                    mismatch
+                    < (_CLOSE + _PER_SHRUNK_DIRECTION * np.mean(self._deviations > cap))
+                    * self._usual
+                ):
                     move = corrected
                     break
                 cap /= 3
@@ -139,7 +140,7 @@ class _Posterior:
         return np.array(moves)
 
     def _corrected(self, move: Vector, corrections: int) -> tuple[float, Vector]:
-        """The mean squared mismatch of a feasible move with the errors that ``move`` foretells."""
+        """The mean squared mismatch of a feasible move with the errors that ``move`` predicts."""
         local, model, problem = self._local, self._model, self._problem
         best, aim, states = (np.inf, move), None, self._states
         for _ in range(corrections + 1):
@@ -160,9 +161,7 @@ class _Posterior:
             if not mismatch < best[0]:
                 break
             best = mismatch, move
-            if mismatch < _STRAIGHT * self._usual or not (
-                found := local.regressed(residuals - aim)
-            ):
+            if mismatch < _LINEAR * self._usual or not (found := local.regressed(residuals - aim)):
                 break
             move, states = move - self._inverse @ found[0], states + found[1]
         return best

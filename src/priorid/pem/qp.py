@@ -1,4 +1,7 @@
-"""Linearised constraints, and the quadratic program of one step under them."""
+"""Linearised constraints, and the quadratic program of one step under them.
+
+It is solved as a least-distance problem (Lawson and Hanson, Solving Least Squares Problems, 1974).
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -1,4 +1,7 @@
-"""Choosing between several first models, on a part of the data."""
+"""Choosing between several first models, on a part of the data.
+
+The method is successive halving (Karnin, Koren and Somekh, 2013).
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple, cast
@@ -74,7 +77,7 @@ class Start(NamedTuple):
 
     @staticmethod
     def of(model: Estimable, data: Data) -> "Start":
-        """Every dead time is judged on all the rows, or a long one would drop those it fails on."""
+        """All starts are scored on the same rows, whatever their dead times."""
         stretches = complete_stretches(data)
         alone = Disturbed.of(model, Disturbance.white(len(model.outputs)))
         loss = Innovations(alone, stretches, [*map(is_step_test, stretches)])

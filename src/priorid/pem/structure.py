@@ -100,7 +100,7 @@ class Structure(ABC, Generic[M]):
         return priors
 
     def other_starts(self, data: Data, channels: Channels) -> list[M]:
-        """Further first models for a fit with a disturbance model. They should bear feedback."""
+        """Further first models for a fit with a disturbance model. They allow for feedback."""
         return []
 
     def default_noise(self) -> NoiseOption:

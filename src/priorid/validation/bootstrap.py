@@ -1,4 +1,7 @@
-"""The block bootstrap: fit on blocks drawn with replacement, and score those left out."""
+"""The block bootstrap: fit on blocks drawn with replacement, and score those left out.
+
+Blocks keep the dependence between neighbouring samples (Künsch, 1989).
+"""
 
 from itertools import pairwise
 

@@ -46,8 +46,8 @@ class PID(NamedTuple):
     @property
     def series(self) -> tuple[float, float, float]:
         """Kc, Ti and Td of Kc (1 + 1 / (Ti s)) (1 + Td s). NaN if Td > Ti / 4: there are none."""
-        room = round(1 - 4 * self.Td / self.Ti, 12)
-        share = (1 + math.sqrt(room)) / 2 if room >= 0 else math.nan
+        discriminant = round(1 - 4 * self.Td / self.Ti, 12)
+        share = (1 + math.sqrt(discriminant)) / 2 if discriminant >= 0 else math.nan
         return self.Kc * share, self.Ti * share, self.Td / share
 
     def response(self, z: Any, dt: float) -> Any:

@@ -94,7 +94,7 @@ class HammersteinWiener(Structure[ChainModel], name="hammerstein-wiener"):
         whole_number("seed", self.seed)
 
     def start(self, data: Data, channels: Channels) -> ChainModel:
-        """Race the best linear model and some low-pass filters, with curves by least squares."""
+        """Compare the best linear model and some low-pass filters, with curves by least squares."""
         return self._raced(data, channels, disturbed=False)
 
     def larger(self, candidate: Candidate) -> Candidate:

@@ -1,8 +1,8 @@
 """Forward selection of terms, with exchanges, on the Gram matrix of the candidates.
 
-Forward selection (orthogonal least squares) adds the term that lowers the error most. On lagged
-data its early picks are often stand-ins for terms that come later, so after each addition every
-chosen term is offered in exchange for the best of the others.
+Forward selection (orthogonal least squares; Chen, Billings and Luo, 1989) adds the term that lowers
+the error most. On lagged data its early picks are often proxies for terms that come later, so after
+each addition every chosen term is offered in exchange for the best of the others.
 """
 
 import numpy as np

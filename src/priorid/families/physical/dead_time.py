@@ -10,7 +10,7 @@ from priorid.pem.structure import Flag
 
 # A dead time as long as the record must lower the error by this share, or chance would pick one.
 _DELAY_PENALTY = 0.5
-# A hair short of a whole sample, the slope in the dead time is that of the same direct term.
+# The error has a kink at each whole dead time, so a fit starts this many samples below one.
 _SHORT = 0.1
 
 DEAD_TIME_FLAGS = (
@@ -35,7 +35,7 @@ def longest_delay(data: Data, max_delay: float | None) -> float:
 def errors_by_delay(y: Vector, fixed: Matrix, delayed: Matrix, longest: int) -> Vector:
     """The least squared error in y(t) = fixed(t) a + delayed(t - d) b, for d = 0 .. ``longest``.
 
-    Every d is judged on the same rows, those where y is not NaN. The first ``longest`` rows of
+    Every d is scored on the same rows, those where y is not NaN. The first ``longest`` rows of
     ``y`` must be NaN: they take the wrap of the FFT.
     """
     from scipy import fft

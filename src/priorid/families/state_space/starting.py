@@ -1,4 +1,4 @@
-"""Where the fit of a state-space model starts: a linear model, beside units that are still mute."""
+"""Where the fit of a state-space model starts: a linear model, and units with no output weight."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -69,7 +69,7 @@ def started(model: S, data: Data) -> S:
     if model.gain is not None:
         linear = observer.with_rough_gain(linear, sample)
     return widened(
-        _in_even_basis(linear, observer.run_observer(linear, sample)), model.layout, model.seed
+        _in_whitened_basis(linear, observer.run_observer(linear, sample)), model.layout, model.seed
     )
 
 
@@ -77,7 +77,7 @@ def grown(model: S, layout: Layout, seed: int, data: Data) -> S:
     """A fit to ``data`` with the further units of ``layout``."""
     if model.is_linear and layout != model.layout:
         core = model.undelayed
-        model = _in_even_basis(
+        model = _in_whitened_basis(
             core, observer.run_observer(core, excerpt(layout.aligned(data), _ROWS))
         )
     return widened(model, layout, seed)
@@ -116,7 +116,7 @@ def _descended(model: S, loss: Loss, iterations: int) -> tuple[S, float]:
     return model, np.inf
 
 
-def _in_even_basis(model: S, found: observer.ObserverRun) -> S:
+def _in_whitened_basis(model: S, found: observer.ObserverRun) -> S:
     """The same linear model, with uncorrelated states of unit variance, from slow to fast."""
     if not (np.isfinite(found.noise).all() and len(found.changes)):
         return model
@@ -150,7 +150,7 @@ def _principal_axes(rows: Matrix) -> tuple[Vector, Matrix]:
 
 
 def widened(model: S, layout: Layout, seed: int) -> S:
-    """The same function with the further units of ``layout``, which are still mute."""
+    """The same function with the further units of ``layout``, whose output weights are zero."""
     rng, weights = np.random.default_rng(seed), model.layout.split(model.weights)
     states = Scaling.of(model.typical_states)
     centre = np.pad(states.mean, (0, len(layout.nk)))

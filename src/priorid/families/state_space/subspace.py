@@ -1,8 +1,12 @@
-"""A first linear model, from the subspace that the past spans in the predicted future.
+"""A first linear model, by predictor-based subspace identification.
 
 A long ARX model predicts the next outputs from the past. The leading singular directions of
 those predictions are the state, and regressions on that state give the matrices. Only
 one-step regressions touch the data, so the estimate is consistent under feedback as well.
+
+This is a variant of SSARX (Jansson, Subspace identification and ARX modeling, 2003) and PBSID
+(Chiuso, The role of vector autoregressive modeling in predictor-based subspace identification,
+2007). It differs in that the predictions feed on each other, with the future inputs at their mean.
 """
 
 from typing import Any, NamedTuple

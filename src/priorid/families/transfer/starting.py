@@ -80,13 +80,13 @@ class SteiglitzMcBride:
 
         A pole that is not needed ends up anywhere, next to a zero.
         """
-        if (found := self._race(is_kept_stable=False)).radius <= 1:
+        if (found := self._successive_halving(is_kept_stable=False)).radius <= 1:
             return found
-        stable = self._race(is_kept_stable=True)
+        stable = self._successive_halving(is_kept_stable=True)
         factor = 1 + _EVIDENCE / self._record.measured.sum() if self._lags else _FREE_RUN_FACTOR
         return found if stable.cost > factor * found.cost else stable
 
-    def _race(self, is_kept_stable: bool) -> Estimate:
+    def _successive_halving(self, is_kept_stable: bool) -> Estimate:
         """Iterate from poles at several time scales, and drop the worse half now and then."""
         delays = [path.delay_range[0] for path in self._paths]
         count = 1 + max(int(np.log(self._record.longest / 4) / np.log(_SCALE_RATIO)), 0)

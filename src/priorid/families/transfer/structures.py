@@ -29,7 +29,7 @@ from priorid.validation.splits import runnable_stretches
 
 _SEARCHED_ROWS = 10_000
 # Unless the start is unstable, no mode may grow by more than this share over the record. That
-# leaves room on both sides of an integrator.
+# lets a pole move to either side of an integrator.
 _GROWTH = 0.5
 _DRIFT_GAIN = 3.0  # About the most by which a mode that only follows drift lowers the RMSE.
 _SETTLED = 5.0  # Time constants within the record, for a fit that is repeated without slow modes.

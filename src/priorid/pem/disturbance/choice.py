@@ -50,7 +50,7 @@ FAILURES = (PrioridError, np.linalg.LinAlgError)
 
 
 class Selection:
-    """The choice of what ``options`` leave open, on a lively part of a long record."""
+    """The choice of what ``options`` leave open, on the most active part of a long record."""
 
     def __init__(
         self,
@@ -92,14 +92,14 @@ class Selection:
             others_found: Sequence[Any] = []
             with suppress(*FAILURES):
                 others_found = others()
-            # The free-run fit may have gone astray, so it is never the only start.
+            # The free-run fit may be in a poor local minimum, so it is never the only start.
             plants = [plain.model.plant] if plain else []
             plants += [first] * bool(self.controlled or not (plain and others_found))
             plants += others_found
             best = self._with_disturbance(plants, plain, known)
         if best is None:
             raise self._failure or DivergenceError("No model runs on the training data.")
-        # A disturbance model hides an opening that the free run shows, if that has the dead time.
+        # A disturbance model absorbs errors in the first rows, so the free run is checked too.
         confirmed = plain and abs(plain.model.plant.dead_time - best.model.plant.dead_time) <= 2
         if self._drops_first_rows(best) or (plain and confirmed and self._drops_first_rows(plain)):
             return self.best(best.model.plant, lambda: [best.model.plant])
@@ -174,7 +174,7 @@ class Selection:
         try:
             if not self.has_step_test:  # This way leads through short runs, if the first diverges.
                 wanted = options.noise in (None, "auto") and not self.controlled
-                # A nonlinear model may need rare rows, which the liveliest part does not have.
+                # A nonlinear model may need rare rows, which the excerpt does not have.
                 data = self.data if wanted and not first.is_linear else self._estimator.data
                 limit = self._limit if wanted else self._steps
                 plant = descent.descended(first, data, self._priors, options.horizon, limit)
@@ -210,10 +210,10 @@ class Selection:
         )
         if found is None:
             return plain
-        # A wandering disturbance may have led the plant astray, so the last start is tried too.
+        # A wandering disturbance may have biased the plant, so the last start is tried too.
         plants = [found.model.plant, plants[-1]]
         tried = [found, *(self._tried(plant, Noise(1, 1, False, at), found) for plant in plants)]
-        if "input" in places:  # Given long, it would use a spare state for a load that wanders.
+        if "input" in places:  # With more steps, a spare state would model the drifting load.
             steps = 4 if found.model.plant.hidden_states.size > 1 else _SELECTION_STEPS
             tried += [self._tried(plant, Noise(at="input"), found, steps) for plant in plants]
         best = self._least(
@@ -258,7 +258,7 @@ class Selection:
         return self._estimator.fit(model, start, steps, relative_weights=self._weights, near=near)
 
     def instability_penalty(self, found: Estimate) -> float:
-        """What to add to a score: an unstable plant can hardly be logged without a controller."""
+        """What to add to the BIC of an unstable plant, which can hardly be logged in open loop."""
         if self.controlled or not found.model.plant.has_linear_dynamics:
             return 0.0
         growth = (np.abs(found.plant_poles).max(initial=0.0) - 1) * self._longest
@@ -284,7 +284,7 @@ class Selection:
         left = found.dependence
         if left.share > _TOO_SIMPLE:
             return bool(ratio <= 1)
-        # Errors that owe nothing to the inputs are a disturbance's. One step cannot show that.
+        # Errors that are independent of the inputs are a disturbance. One step cannot show that.
         is_disturbance = not (left.is_significant or self.has_step_test)
         return bool(ratio <= (_LOOSE_AGREEMENT if is_disturbance else _AGREEMENT))
 
@@ -311,7 +311,7 @@ class Selection:
         return found
 
     def _with_loss(self, found: Estimate, is_too_simple: bool) -> Estimate:
-        """The largest errors of a model that is too simple are its transients, and no outliers."""
+        """The robust loss if it clearly wins. Large errors of too simple a model are no outliers."""
         # Under a loss that levels off, a penalty of a given weight would outweigh the data.
         is_weighted = any(term.weight for term in found.problem.penalties)
         if (loss := self._options.loss) == "auto" and not (is_too_simple or is_weighted):

@@ -25,7 +25,7 @@ _LONGEST_WINDOW = 500
 class Disturbed(Estimable):
     """The state is the plant's and then the disturbance's, and so is theta. Make one with ``of``.
 
-    A step with no correction lets the disturbance run on as its model foretells.
+    A step with no correction lets the disturbance run on as its model predicts.
     """
 
     plant: Estimable

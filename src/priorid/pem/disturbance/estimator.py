@@ -144,7 +144,7 @@ class Estimate:
 class Estimator:
     """Fits to ``data`` under these priors. ``weights`` replace those of the penalties.
 
-    If ``data`` is an excerpt, the predictors must also bear runs of ``longest`` rows.
+    If ``data`` is an excerpt, the predictors must be stable over runs of ``longest`` rows.
     """
 
     def __init__(
@@ -221,7 +221,7 @@ class Estimator:
         return Estimate(problem, terms, self._priors, solution, start, loss_scale is not None)
 
     def robust(self, found: Estimate, steps: int, **weights: Any) -> Estimate:
-        """``found`` under the robust loss, whose loss_scale follows the errors' scale."""
+        """``found`` under the robust loss, whose scale is estimated from the errors."""
         for _ in range(_SCALE_ROUNDS):
             found = self.fit(
                 found.model,
@@ -264,7 +264,7 @@ class Estimator:
 
 
 def robust_scale(residuals: Matrix) -> Vector:
-    """For each output, the loss_scale at which the robust loss is the likelihood of Student's t."""
+    """For each output, the scale at which the robust loss is the likelihood of Student's t."""
     return np.sqrt([_FREEDOM * _t_variance(e[~np.isnan(e)] ** 2) for e in residuals.T])
 
 

@@ -23,7 +23,7 @@ class Innovations(Simulation):
     """The errors of a :class:`Disturbed` model's predictor, over whole stretches.
 
     Inputs are taken to have held their first value before a stretch, so that every dead time is
-    judged on the same rows. The loss's states are the hidden ones. ``steady`` tells of each
+    scored on the same rows. The loss's states are the hidden ones. ``steady`` tells of each
     stretch whether the plant starts it at rest, and then only the disturbance and any integrator
     start freely. With a ``loss_scale`` c for each output, the loss is c^2 log(1 + e^2 / c^2).
 
@@ -49,8 +49,8 @@ class Innovations(Simulation):
         self._guesses[:, : core.plant.state_size] = core.plant.starting_states(
             self._u, self._segments.y, self._segments.starts, self._firsts
         )
-        # An initial state can cancel an unstable mode of the predictor, and so flatter its errors.
-        # Only a plant that nothing corrects gets some margin, on both sides of an integrator.
+        # An initial state can cancel an unstable mode of the predictor, and so hide its errors.
+        # Only a plant that nothing corrects gets a margin, so that it may integrate.
         margin = (
             1 / max(longest, *map(len, parts)) if core.acting.noise.at == "output" else _ROUNDING
         )

@@ -85,7 +85,7 @@ class Disturbance(Storable, kind="pem.disturbance"):
     """A fitted :class:`Noise`. Its signals are in standard deviations of the outputs.
 
     Its states s, output by output, are those of H in observer canonical form, so that the first
-    of each output is the disturbance that the past foretells. ``theta`` holds D of each output,
+    of each output is the disturbance that the past predicts. ``theta`` holds D of each output,
     and then C of each. For a load at the input it holds a gain from the errors e to every state
     in place of C, in units of ``gain_scale``, and the load moves the plant's hidden states along
     the columns of ``load``. ``std`` is that of e.

@@ -1,4 +1,4 @@
-"""The pull toward a model that is already known."""
+"""A penalty on the distance from a model that is already known."""
 
 from dataclasses import KW_ONLY, dataclass
 

@@ -131,7 +131,7 @@ def pole_rows(label: str, transition: Transition, radius: float, size: int) -> R
 
 
 def _largest_pole(matrix: Matrix, poles: NDArray[Any], radius: float) -> float:
-    """The spectral radius, with room for rounding, which scatters a cluster of poles widely."""
+    """The spectral radius, allowing for rounding, which scatters a cluster of poles widely."""
     largest = np.abs(poles).max(initial=0.0)
     if not 0.98 * radius < largest < radius:
         return largest
