@@ -311,7 +311,7 @@ class Selection:
         return found
 
     def _with_loss(self, found: Estimate, is_too_simple: bool) -> Estimate:
-        """The robust loss if it clearly wins. Large errors of too simple a model are no outliers."""
+        """The robust loss if it clearly wins. Too simple a model has large errors, not outliers."""
         # Under a loss that levels off, a penalty of a given weight would outweigh the data.
         is_weighted = any(term.weight for term in found.problem.penalties)
         if (loss := self._options.loss) == "auto" and not (is_too_simple or is_weighted):
