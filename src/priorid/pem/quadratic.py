@@ -1,9 +1,10 @@
 """Quadratic models of a cost, and the change of variables that makes one a plain distance."""
 
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from priorid.arrays import Matrix, Vector
 
@@ -73,7 +74,7 @@ class Metric:
         return self.basis @ np.where(self.flat, 0.0, -gradient @ self.basis)
 
 
-def _lower_inverse(lower: Matrix) -> Matrix:
+def _lower_inverse(lower: NDArray[Any]) -> Matrix:
     """Invert a lower triangular matrix in place, by halves. NumPy's inverse takes it for full."""
     if len(lower) <= _BLOCK:
         lower[:] = np.linalg.inv(lower)

@@ -60,7 +60,8 @@ class Storable:
 
     def stored_fields(self) -> dict[str, Any]:
         """The arguments that rebuild this object."""
-        return {name: self.__dict__[name] for name in _arguments(type(self))}
+        cls: type = type(self)
+        return {name: self.__dict__[name] for name in _arguments(cls)}
 
     def check_loaded(self) -> None:
         """Checks that need the whole object, or cost too much for each copy. A load runs them."""
