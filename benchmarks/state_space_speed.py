@@ -1,6 +1,6 @@
 """How soon a nonlinear state-space fit reaches jax-sysid's training error, on the same structure.
 
-    python benchmarks/state_space_speed.py DATA PYTHON [--sets ced,cstr]
+    python benchmarks/state_space_speed.py DATA PYTHON [--sets ced,emps]
 
 PYTHON is the interpreter of an environment with jax-sysid. Both fit a free run of the first 5,000
 samples of a training file, with two more states than outputs, a direct term, and 12 tanh units in
@@ -19,8 +19,8 @@ from threadpoolctl import threadpool_limits
 
 import priorid as pid
 
-SETS = "ced,cascaded_tanks,hair_dryer,silverbox,emps,cstr,winding,steam_generator,glass_furnace"
-ROWS, UNITS, RIDGE, LIMITS = 5_000, 12, 1e-6, (1, 2, 4, 8, 16, 32, 64, 128)
+SETS = "hair_dryer,cascaded_tanks,silverbox,winding,glass_furnace"
+ROWS, UNITS, RIDGE, LIMITS = 5_000, 12, 1e-6, (2, 3, 4, 6, 8, 16, 32, 64)
 
 
 def standardised(each: sets.BenchmarkSet) -> pid.Data:
@@ -43,7 +43,7 @@ def own(data: pid.Data, iterations: int) -> tuple[float, float]:
     structure = pid.NonlinearStateSpace(len(data.outputs) + 2, 0, units=UNITS, output_units=UNITS)
     began = time.process_time()
     model = structure.fit(
-        data, [pid.Ridge(RIDGE)], horizon="simulation", max_iterations=iterations
+        data, [pid.Ridge(RIDGE)], horizon="simulation", start="free", max_iterations=iterations
     ).bare()
     seconds = time.process_time() - began
     loss = model.loss(data, "simulation")

@@ -6,9 +6,11 @@ Without the second term, a state that the window hardly shows would take any val
 noise suggests, and spoil the run that follows.
 """
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from priorid.arrays import Matrix, Tensor, Vector
 from priorid.compiled import OK, Frame, Handle, call_step, kernel, raise_on_failure, unpack
@@ -92,36 +94,52 @@ class Window(NamedTuple):
     def estimate(self) -> tuple[Vector, Vector]:
         """The state before the first row, and after the last. The best guesses are refined."""
         guesses = self.prior.guesses
-        order = np.argsort(_costs(self._residuals(guesses)), kind="stable")[:_DESCENTS]
-        found = np.array([self._descend(guess) for guess in guesses[order]])
-        first = self._states(found)[np.argmin(_costs(self._residuals(found)))]
+        if len(guesses) > _DESCENTS:
+            order = np.argsort(_costs(self._residuals(guesses)), kind="stable")
+            guesses = guesses[order[:_DESCENTS]]
+        found, costs = self._descend(guesses)
+        first = self._states(found)[np.argmin(costs)]
         return first, run_from(self.step, first[None], self.drive, self.y.shape[1])[1][0]
 
     def _states(self, z: Matrix) -> Matrix:
         return self.prior.mean + z @ self.prior.spread.T
 
-    def _residuals(self, z: Matrix) -> Matrix:
-        y = run_from(self.step, self._states(z), self.drive, self.y.shape[1])[0]
+    def _residuals(self, z: NDArray[Any]) -> NDArray[Any]:
+        """For a z on the last axis, and any number of them on the others."""
+        states = self._states(z.reshape(math.prod(z.shape[:-1]), z.shape[-1]))
+        y = run_from(self.step, states, self.drive, self.y.shape[1])[0]
         with np.errstate(over="ignore", invalid="ignore"):
-            return np.hstack([((y - self.y) / self.noise)[:, ~np.isnan(self.y)], z])
+            errors = ((y - self.y) / self.noise).reshape(*z.shape[:-1], self.y.size)
+        if (is_missing := np.isnan(self.y).ravel()).any():
+            errors = errors[..., ~is_missing]
+        return np.concatenate([errors, z], axis=-1)
 
-    def _descend(self, z: Vector) -> Vector:
-        """Gauss-Newton, with a search along each step."""
-        probes = np.vstack([np.zeros(z.size), _DIFFERENCE * np.eye(z.size)])
+    def _descend(self, guesses: Matrix) -> tuple[Matrix, Vector]:
+        """Gauss-Newton with a line search, from all guesses at once: the ends, and their costs."""
+        z, (count, size) = guesses.copy(), guesses.shape
+        probes = _DIFFERENCE * np.eye(size + 1, size, k=-1)
+        costs, active = np.empty(count), np.arange(count)
         for _ in range(_ITERATIONS):
-            residuals = self._residuals(z + probes)
-            if not np.isfinite(costs := _costs(residuals)).all():
+            residuals = self._residuals(z[active, None] + probes)
+            probed = _costs(residuals)
+            costs[active], is_finite = probed[:, 0], np.isfinite(probed).all(axis=1)
+            if not (active := active[is_finite]).size:
                 break
-            slopes = (residuals[1:] - residuals[0]).T / _DIFFERENCE
-            trials = z - _SHARES[:, None] * np.linalg.lstsq(slopes, residuals[0])[0]
-            reached = _costs(self._residuals(trials))
-            if reached.min() < costs[0]:
-                z = trials[reached.argmin()]
-            if reached.min() > costs[0] * (1 - 1e-4):
+            steps = [
+                np.linalg.lstsq((own[1:] - own[0]).T / _DIFFERENCE, own[0])[0]
+                for own in residuals[is_finite]
+            ]
+            trials = z[active, None] - _SHARES[:, None] * np.array(steps)[:, None]
+            reached, before = _costs(self._residuals(trials)), costs[active]
+            least = reached.min(axis=1)
+            better = np.flatnonzero(least < before)
+            z[active[better]] = trials[better, reached.argmin(axis=1)[better]]
+            costs[active[better]] = least[better]
+            if not (active := active[least <= before * (1 - 1e-4)]).size:
                 break
-        return z
+        return z, costs
 
 
-def _costs(residuals: Matrix) -> Vector:
-    costs = np.einsum("ij,ij->i", residuals, residuals)
+def _costs(residuals: NDArray[Any]) -> NDArray[Any]:
+    costs = np.einsum("...j,...j->...", residuals, residuals)
     return np.where(np.isnan(costs), np.inf, costs)
