@@ -1,6 +1,8 @@
-"""DWO with no settings on the public sets, beside its anchor, a linear anchor and the peers.
+"""DWO on the public sets: with no settings, or about a linear state-space model.
 
-python benchmarks/dwo_accuracy.py DATA [SET ...]
+python benchmarks/dwo_accuracy.py DATA [SET ...] [--about-linear] [--rows 16000]
+
+Times are CPU times. A step is for each output, over that of the network of timing.py.
 """
 
 import argparse
@@ -13,61 +15,55 @@ from timing import best_seconds, network_seconds
 
 import priorid as pid
 from priorid.systems import example_1
+from priorid.validation.excerpts import excerpt
 
-SCORES = "DWO()", "its anchor", "on ARX", "best peer", "ARX"
-COLUMNS = "set", *SCORES, "fit, s", "95% band covers", "half width", "us a step"
+COLUMNS = "DWO", "its anchor", "best peer", "fit, s", "95% band covers", "step"
 
 
-def measure(each: sets.BenchmarkSet) -> dict[str, float]:
-    train, began = each.train, time.perf_counter()
-    model = pid.DWO().fit(train)
-    seconds, runs = time.perf_counter() - began, each.runs(model)
-    covered, widths = [], []
-    for run in runs:
+def measure(each: sets.BenchmarkSet, about_linear: bool, rows: int) -> dict[str, float]:
+    train, settings = excerpt(each.train, rows), pid.DWO()
+    if about_linear:
+        settings = pid.DWO(anchor=pid.StateSpace(len(train.outputs) + 2, nk=0).fit(train))
+    began = time.process_time()
+    model = settings.fit(train)
+    seconds, runs = time.process_time() - began, each.runs(model)
+    error, covered = np.mean([run.scores.nrmse.mean() for run in runs]), []
+    for run in () if about_linear else runs:  # Those bands would refit the anchor four times.
         (lower, upper), y = np.array(run.interval(0.95))[:, each.init :], run.data.y[each.init :]
         covered.append(np.mean((lower <= y) & (y <= upper)))
-        widths.append(np.mean((upper - lower) / 2 / y.std(axis=0)))
-    test = runs[0].data[:5_000]
-    step = best_seconds(lambda: model.simulate(test, each.init), repeats=2) / test.y.size
-    if each.name == "silverbox" or each.name == "cascaded_tanks":
-        errors = (
-            f"{f.stem} {run.rmse[0]:.4g}" for f, run in zip(each.test_files, runs, strict=True)
-        )
-        print(f"RMSE on {each.name}:", ", ".join(errors))
-    linear = pid.DWO(anchor="linear").fit(train)
-    scores = each.nrmse(model), each.nrmse(model.anchor), each.nrmse(linear)
-    values = *scores, min(each.peers.values()), each.peers["arx"], seconds
-    return dict(
-        zip(COLUMNS[1:], (*values, np.mean(covered), np.mean(widths), step * 1e6), strict=True)
-    )
+
+    # The inputs alone are repeated, so that finding the first state is a small part of the time.
+    test = runs[0].data[:1_000]
+    tiles = -(-2_000 // test.y.size), 1
+    long = pid.Data(np.tile(test.u, tiles), np.tile(test.y, tiles))
+    step = best_seconds(lambda: model.simulate(long, each.init), 1, time.process_time) / long.y.size
+    values = error, each.nrmse(model.anchor), min(each.peers.values()), seconds
+    coverage = np.mean(covered or np.nan)
+    network = network_seconds(clock=time.process_time)
+    return dict(zip(COLUMNS, (*values, coverage, step / network), strict=True))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("sets", nargs="*")
+    parser.add_argument("--about-linear", action="store_true", help="StateSpace(outputs + 2, nk=0)")
+    parser.add_argument("--rows", type=int, default=10**9, help="cut longer records to so many")
     arguments = parser.parse_args()
-    pid.DWO().fit(example_1().train)  # Compiles, or loads the cache.
-    print("|", " | ".join(COLUMNS), "|")
+    pid.DWO(anchor="linear").fit(example_1().train)  # Compiles, or loads the cache.
+    print("| set |", " | ".join(COLUMNS), "|")
     results = {}
     for each in sets.load(arguments.data, arguments.sets):
-        results[each.name] = measure(each)
-        print(
-            "|",
-            each.name,
-            "|",
-            " | ".join(f"{v:.3g}" for v in results[each.name].values()),
-            "|",
-            flush=True,
-        )
+        results[each.name] = row = measure(each, arguments.about_linear, arguments.rows)
+        print("|", each.name, "|", " | ".join(f"{v:.3g}" for v in row.values()), "|", flush=True)
 
-    for ours, theirs in [(c, peer) for c in COLUMNS[1:4] for peer in ("best peer", "ARX")]:
-        ratios = {name: row[ours] / row[theirs] for name, row in results.items()}
+    for other in COLUMNS[1:3]:
+        ratios = {name: row["DWO"] / row[other] for name, row in results.items()}
         mean, worst = sets.geometric_mean(ratios), max(ratios.values())
-        print(f"{ours} / {theirs}: {mean:.3f}, at worst {worst:.2f}")
-    for column in COLUMNS[-3:]:
-        print(f"median of {column}: {np.median([row[column] for row in results.values()]):.3g}")
-    print(f"the network: {network_seconds() * 1e6:.1f} us")
+        print(f"DWO / {other}: {mean:.3f}, at worst {worst:.2f}")
+    for column in COLUMNS[3:]:
+        values = [row[column] for row in results.values()]
+        print(f"{column}: median {np.median(values):.3g}, at most {max(values):.3g}")
 
 
 if __name__ == "__main__":

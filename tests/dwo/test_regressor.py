@@ -66,3 +66,21 @@ def test_a_labelled_point_is_checked_against_the_training_columns():
     assert_allclose(model.weights(X.iloc[3]), model.weights(X.to_numpy()[3]))
     with pytest.raises(ValueError, match="same order"):
         model.weights(X.iloc[3, ::-1])
+
+
+@pytest.mark.parametrize("Q", [1.0, "local"])
+def test_a_local_sigma_follows_the_noise(Q, tmp_path):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-3, 3, (1_000, 1))
+    y = np.sin(X[:, 0]) + np.where(X[:, 0] < 0, 0.01, 0.3) * rng.normal(size=1_000)
+    local = pid.DWORegressor(Q=Q, sigma="local", anchor=None).fit(X, y)
+    quiet, noisy = local.query([-1.5]), local.query([1.5])
+    assert noisy.bandwidth > 2.5 * quiet.bandwidth
+    for query, noise in (quiet, 0.01), (noisy, 0.3):
+        sigma = np.sqrt(query.variance / np.sum(query.weights**2))
+        assert sigma == pytest.approx(noise, rel=0.25)
+        if Q == 1.0:
+            fixed = pid.DWORegressor(Q=Q, sigma=sigma, anchor=None).fit(X, y)
+            assert_allclose(query.weights, fixed.weights(query.target), atol=1e-8)
+    local.model_.save(tmp_path / "m")
+    assert pid.load(tmp_path / "m").query([1.5]).variance == noisy.variance

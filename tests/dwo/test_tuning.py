@@ -32,7 +32,9 @@ def tuned():
 def test_it_fits_a_nonlinear_plant_and_reports_its_choices(tuned):
     assert pid.ARX(2, 2, 2).fit(valve(0)).score(valve(1)).fit < 50 < 94 < tuned.score(valve(1)).fit
     assert tuned.history <= 10
-    assert "lags, anchor, Q, sigma, delta, Delta, R" in str(tuned)
+    assert "the anchor alone" in str(tuned)
+    assert "anchor" in tuned.choices.estimated
+    assert tuned.compact().theta.size
 
 
 def test_it_stays_bounded_however_far_the_input_strays(tuned):
@@ -54,6 +56,12 @@ def test_on_a_linear_anchor_it_finds_a_long_dead_time_and_the_noise():
     assert model.weight_lags.nk == (15,)
     assert model.classes[0].sigma == pytest.approx(0.1, rel=0.25)
     assert model.score(valve(1, delay=15, noise=0.0)).fit > 90
+
+
+def test_stated_lags_are_the_regressors():
+    model = pid.DWO(2, 2, 1).fit(valve(0, 200))
+    assert model.regressors == ("y(t-1)", "y(t-2)", "u(t-1)", "u(t-2)")
+    assert model.predict_interval([[0.2, 0.1, 1.0, -0.5]]).kind == "calibrated"
 
 
 def test_a_constrained_anchor_is_kept_as_it_is():

@@ -56,7 +56,7 @@ class DwoFlags:
     Q
         The bound on curvature, or "local" to estimate it at each target.
     sigma
-        The standard deviation of the noise.
+        The standard deviation of the noise, or "local".
     Ce
         The bound on a disturbance.
     anchor
@@ -71,7 +71,7 @@ class DwoFlags:
     """
 
     Q: Annotated[float | Literal["local"] | None, Parameter(name="--Q")] = None
-    sigma: float | None = None
+    sigma: float | Literal["local"] | None = None
     Ce: Annotated[float | None, Parameter(name="--Ce")] = None
     anchor: str | None = None
     corrects: Literal["run", "predictor"] | None = None

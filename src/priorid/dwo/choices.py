@@ -49,6 +49,8 @@ class Choices(Storable, kind="dwo.choices"):
             for output, prior in zip(model.outputs, model.classes, strict=True)
         )
         tables = [Table("Function class", ("output", "sigma", "Ce", "delta", "Delta"), rows)]
+        if model.has_local_sigma:
+            facts["sigma"] = "from a local cubic fit at each target; below is a typical one"
         if model.has_local_Q:
             facts["Q"] = "from a local cubic fit at each target"
         elif not model.is_anchor_alone:

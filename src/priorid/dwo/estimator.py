@@ -29,7 +29,8 @@ class DWO(Settings):
         The bound on curvature of (26): a number, a diagonal or a matrix, which may be singular.
         ``"local"`` estimates it at each target from a cubic fit, as section 7.3 does.
     sigma
-        The standard deviation of the noise. It may be zero.
+        The standard deviation of the noise. It may be zero. ``"local"`` estimates it at each
+        target, from the errors of that cubic fit.
     Ce
         The bound on a disturbance, equation (27).
     anchor

@@ -27,12 +27,10 @@ from priorid.validation import calibrated
 class DwoModel(WeightedSum, kind="dwo.model"):
     """A weighted sum of logged outputs, on measured regressors. :class:`DWO` fits one.
 
-    ``choices`` tells what came from the data. If the anchor stands in for another model and is
-    not corrected, that is the ``source``, and gives the draws.
+    ``choices`` tells what came from the data.
     """
 
     choices: Choices
-    source: Model | None = None
 
     @classmethod
     def of(
@@ -46,7 +44,7 @@ class DwoModel(WeightedSum, kind="dwo.model"):
     ) -> Self:
         """The model of these settings on ``data``."""
         u, y = (tuple(part.u for part in data.experiments), tuple(p.y for p in data.experiments))
-        anchor = anchor and anchor.bare()
+        anchor = anchor and replace(anchor, calibration=None)
         settings = tuple(classes), anchor, basis, has_local_Q, Choices()
         return cls(Channels.of(data), joint_lags(lags, anchor), lags, u, y, *settings)
 
@@ -60,7 +58,7 @@ class DwoModel(WeightedSum, kind="dwo.model"):
     def about(self, anchor: LaggedModel | None, data: Data) -> Self:
         """A model with the same classes and regressors, about another anchor and on other data."""
         model = self.of(data, self.weight_lags, self.classes, anchor, self.basis, self.has_local_Q)
-        return replace(model, choices=self.choices)
+        return replace(model, choices=self.choices, has_local_sigma=self.has_local_sigma)
 
     def with_classes(self, classes: Sequence[FunctionClass], choices: Choices) -> Self:
         """This model with other function classes, and the record of how they were chosen."""
@@ -92,11 +90,23 @@ class DwoModel(WeightedSum, kind="dwo.model"):
         return calibrated(model, model.refitted, data).prepared()
 
     def draws(self, n: int = 200, seed: int = 0) -> list[Model]:
-        if self.source is None:
+        if self.anchor is None or not self.is_anchor_alone:
             raise SettingError(
                 "A DWO model has no parameters to draw. Its runs and predict_interval have bounds."
             )
-        return self.source.draws(n, seed)
+        return self.anchor.draws(n, seed)
+
+    def compact(self) -> Model:
+        """The anchor's own, without the correction."""
+        if self.anchor is None:
+            raise SettingError(
+                "This DWO model has no anchor, so no parametric model stands in for it. Fit one, "
+                "such as with identify."
+            )
+        return self.anchor.compact()
+
+    def bare(self) -> Self:
+        return replace(self, calibration=None, anchor=self.anchor and self.anchor.bare())
 
     def prepared(self) -> Self:
         """This model with its trees built, so that bad data fails now and no prediction waits."""

@@ -37,9 +37,9 @@ class Learner(Generic[M]):
     _frame: Frame
 
     def __init__(self, model: M, window: int | None, continues: bool) -> None:
-        if model.basis is not None or model.has_local_Q:
+        if not model.has_fixed_class:
             raise SettingError(
-                "Online learning needs a fixed Q and no basis. Fit a new model instead."
+                "Online learning needs a fixed Q and sigma, and no basis. Fit a new model instead."
             )
         least = model.weight_lags.size + 1
         self._window = None if window is None else whole_number("window", window, least)

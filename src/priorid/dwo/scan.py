@@ -21,9 +21,10 @@ _NO_ROWS = slice(0)
 
 
 class Scan:
-    """Sets up each query in NumPy, for a ``basis`` or for a Q that changes with the target.
+    """Sets up each query in NumPy, for a ``basis`` or a Q or sigma that changes with the target.
 
-    It offers what ``Index`` does. Slopes are central differences.
+    It offers what ``Index`` does. Slopes are central differences. With a ``local_sigma``,
+    ``squared_weights`` are scaled so that the class's own sigma^2 times them is the variance.
     """
 
     def __init__(
@@ -33,7 +34,9 @@ class Scan:
         prior: FunctionClass,
         basis: Callable[[Matrix], Matrix] | None = None,
         local_Q: Callable[[Vector], Matrix] | None = None,
+        local_sigma: Callable[[Vector], float] | None = None,
     ) -> None:
+        self._local_sigma = local_sigma
         self._phi, self._values, self._prior, self._local_Q = phi, values, prior, local_Q
         self._axes = Axes.of(phi, prior.Q)
         self._unit, self._bounds = scaled_bounds(prior, self._axes)
@@ -49,11 +52,11 @@ class Scan:
         moves = np.diag(_DIFFERENCE * Scaling.of(self._phi).std)
 
         def value_and_root_cost(target: Vector) -> Vector:
-            value, bias, squares = self._solve(work, target)[:3]
+            value, bias, squares = self._solve(work, target)[0][:3]
             return np.array([value, math.hypot(bias, self._prior.sigma * math.sqrt(squares))])
 
         def query(target: Vector, answer: Vector, jacobian: Matrix) -> None:
-            answer[:] = self._solve(work, target)
+            answer[:] = self._solve(work, target)[0]
             for j, move in enumerate(moves if jacobian.size else ()):
                 change = value_and_root_cost(target + move) - value_and_root_cost(target - move)
                 jacobian[:2, j] = change / (2 * move[j])
@@ -62,15 +65,18 @@ class Scan:
 
     def weigh(self, target: Vector, left_out: slice = _NO_ROWS) -> tuple[Answer, Vector]:
         """The answer for one target, and the weight of every row."""
-        work = self._new_work()
-        answer = Answer(*self._solve(work, target, left_out))
-        count = len(self._phi)
+        values, work = self._solve(self._new_work(), target, left_out)
+        answer, count = Answer(*values), len(self._phi)
         return answer, weights_of(work.fields)[:count] if answer.support else np.zeros(count)
 
-    def _new_work(self) -> Frame:
-        return Frame(new_work(self._bounds, len(self._phi)))
+    def _new_work(self, factor_on_sigma: float = 1.0) -> Frame:
+        bounds = self._bounds._replace(sigma=self._bounds.sigma * factor_on_sigma)
+        return Frame(new_work(bounds, len(self._phi)))
 
-    def _solve(self, work: Frame, target: Vector, left_out: slice = _NO_ROWS) -> Vector:
+    def _solve(
+        self, work: Frame, target: Vector, left_out: slice = _NO_ROWS
+    ) -> tuple[Vector, Frame]:
+        """The fields of ``Answer``, and the memory that holds the weights."""
         answer, d = np.zeros(ANSWER_SIZE), self._phi - target
         if self._span is None:
             lead, noise = np.ones(len(d)), self._axes.noise
@@ -78,14 +84,19 @@ class Scan:
         else:
             (lead, offsets), noise = self._span.constraints(target), self._span.noise
             if not lead.any():
-                return answer
+                return answer, work
         Q = self._prior.Q if self._local_Q is None else self._local_Q(target)
         costs = np.maximum(np.einsum("ti,ti->t", d @ Q, d), 0.0) / 2 + self._prior.Ce
         noise += 1e-15 * np.abs(offsets).max(initial=0.0)
         values = self._values - d @ self._prior.b
         lead[left_out] = offsets[left_out] = costs[left_out] = 0.0
+        ratio = 1.0
+        if self._local_sigma is not None:
+            ratio = self._local_sigma(target) / self._prior.sigma
+            work = self._new_work(ratio)
         solve_rows(work, lead, offsets, costs, values, noise, self._unit, answer)
-        return answer
+        answer[Answer._fields.index("squared_weights")] *= ratio**2
+        return answer, work
 
 
 class _Span:

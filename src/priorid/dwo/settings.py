@@ -46,8 +46,9 @@ class Settings:
     def __post_init__(self) -> None:
         if self.max_history is not None:
             whole_number("max_history", self.max_history, 1)
-        if isinstance(self.Q, str) and not self.has_local_Q:
-            raise SettingError(f'Q is {self.Q!r}; expected numbers, "local" or None.')
+        for name, value in ("Q", self.Q), ("sigma", self.sigma):
+            if isinstance(value, str) and value != "local":
+                raise SettingError(f'{name} is {value!r}; expected numbers, "local" or None.')
         if self.basis is not None and (not callable(self.basis) or self.has_local_Q):
             raise SettingError("basis must be a function of phi, and does not go with a local Q.")
         self._check_anchor()
@@ -56,6 +57,11 @@ class Settings:
     def has_local_Q(self) -> bool:
         """Whether Q is estimated at each target."""
         return isinstance(self.Q, str) and self.Q == "local"
+
+    @property
+    def has_local_sigma(self) -> bool:
+        """Whether sigma is."""
+        return isinstance(self.sigma, str) and self.sigma == "local"
 
     @property
     def is_plain(self) -> bool:
@@ -166,7 +172,7 @@ class Stated:
             R = 1.0
         return cls(
             None if Q is None or settings.has_local_Q else as_metric("Q", Q, size, singular=True),
-            size_of("sigma"),
+            None if settings.has_local_sigma else size_of("sigma"),
             size_of("Ce") or 0.0,
             delta,
             Delta,

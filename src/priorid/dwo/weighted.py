@@ -1,6 +1,6 @@
 """The estimate as a weighted sum of training outputs, with its weights, bias and variance."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -13,7 +13,7 @@ from priorid.data.signals import positions
 from priorid.dwo.function_class import FunctionClass
 from priorid.dwo.index import Index
 from priorid.dwo.left_out import spread_rows
-from priorid.dwo.local_curvature import LocalCurvature
+from priorid.dwo.local_cubic import LocalCubic
 from priorid.dwo.predictor import bind_predictor
 from priorid.dwo.query import Estimates, Query
 from priorid.dwo.scan import Scan
@@ -39,6 +39,7 @@ class WeightedSum(LaggedModel):
     anchor: LaggedModel | None
     basis: UserFunction | None
     has_local_Q: bool
+    has_local_sigma: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -71,12 +72,19 @@ class WeightedSum(LaggedModel):
     def smoothers(self) -> tuple[Index | Scan, ...]:
         """Each output's rows, arranged for the solver."""
         phi, basis = self.rows.phi, self.basis.function if self.basis else None
-        if basis is None and not self.has_local_Q:
+        if self.has_fixed_class:
             return Index.of_each(phi, self.rows.y, self.classes, len(phi))
-        return tuple(
-            Scan(phi, y, prior, basis, LocalCurvature(phi, y) if self.has_local_Q else None)
-            for y, prior in zip(self.rows.y.T, self.classes, strict=True)
-        )
+        scans = []
+        for y, prior in zip(self.rows.y.T, self.classes, strict=True):
+            Q = LocalCubic(phi, y).Q if self.has_local_Q else None
+            sigma = LocalCubic(phi, y).sigma if self.has_local_sigma else None
+            scans.append(Scan(phi, y, prior, basis, Q, sigma))
+        return tuple(scans)
+
+    @property
+    def has_fixed_class(self) -> bool:
+        """Whether there is no basis, and Q and sigma are the same at every target."""
+        return self.basis is None and not (self.has_local_Q or self.has_local_sigma)
 
     @cached_property
     def weight_columns(self) -> Indices:

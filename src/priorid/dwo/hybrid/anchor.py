@@ -70,7 +70,7 @@ def signals_on(model: Model, data: Data, *, predicts: bool) -> list[Matrix]:
     tables = []
     for experiment in data.experiments:
         table = np.full((len(experiment), series.signals.size), np.nan)
-        is_measured = ~np.isnan(experiment.y).all(axis=1)
+        is_measured = np.asarray(~np.isnan(experiment.y).all(axis=1))
         for first, stop in true_runs(~np.isnan(experiment.u).any(axis=1)):
             first += int(is_measured[first:stop].argmax())
             start = first + max(min(model.default_init, (stop - first) // 2), model.history, 1)

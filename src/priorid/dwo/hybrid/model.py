@@ -278,6 +278,10 @@ class HybridModel(Model, kind="dwo.hybrid"):
             for k, anchor in enumerate(drawn)
         ]
 
+    def compact(self) -> Model:
+        """The anchor's own, without the correction."""
+        return self.anchor.compact()
+
     def bare(self) -> Self:
         predictor = self.predictor and self.predictor.bare()
         return replace(self, calibration=None, anchor=self.anchor.bare(), predictor=predictor)

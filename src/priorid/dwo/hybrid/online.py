@@ -69,9 +69,8 @@ class HybridLearner(Generic[M]):
             if np.isnan(self._u).any():
                 self._opening.clear()
             elif len(self._opening) == self._opening.maxlen:
-                rows, form = np.array(self._opening), self._form
-                names = {"inputs": form.inputs, "outputs": form.outputs}
-                self._start(Data(rows[:, outputs:], rows[:, :outputs], **names))
+                y, u = np.hsplit(np.array(self._opening), [outputs])
+                self._start(Data(u, y, inputs=self._form.inputs, outputs=self._form.outputs))
 
     def restart(self) -> None:
         """Begin a new experiment: the next sample does not follow the last."""

@@ -61,6 +61,6 @@ def _learned(
     else:
         learner = ClassLearner(phi, values, stated, reach, std)
         prior = learner.result() if stated.open == ("sigma",) else learner.learn("round")
-        if settings.has_local_Q and stated.sigma is None:
+        if settings.has_local_Q and stated.sigma is None and not settings.has_local_sigma:
             prior = replace(prior, sigma=sigma_by_cp(phi, values, prior))
         yield prior

@@ -8,7 +8,7 @@ from priorid import progress
 from priorid.arrays import Matrix, Vector
 from priorid.dwo.function_class import FunctionClass
 from priorid.dwo.left_out import spread_rows
-from priorid.dwo.local_curvature import LocalCurvature
+from priorid.dwo.local_cubic import LocalCubic
 from priorid.dwo.scan import Scan
 
 _TARGETS = 120
@@ -17,7 +17,7 @@ _SIGMAS = np.logspace(-4, 0, 9)  # In standard deviations of the values.
 
 def typical_Q(phi: Matrix, values: Vector) -> Matrix:
     """The mean of the local Q over the data."""
-    local = LocalCurvature(phi, values)
+    local = LocalCubic(phi, values).Q
     return np.mean([local(target) for target in phi[:: 1 + len(phi) // 30]], axis=0)
 
 
@@ -29,7 +29,7 @@ def sigma_by_cp(phi: Matrix, values: Vector, prior: FunctionClass) -> float:
     smoothed fit that leaves a fifth of the degrees of freedom. Sums run over a sample of rows.
     """
     rows = spread_rows(len(phi), _TARGETS)
-    local, sigmas = LocalCurvature(phi, values), _SIGMAS * (np.std(values) or 1.0)
+    local, sigmas = LocalCubic(phi, values).Q, _SIGMAS * (np.std(values) or 1.0)
     known = {phi[row].tobytes(): local(phi[row]) for row in rows}
     rss, trace, freedom = np.zeros((3, len(sigmas)))
     for k, sigma in enumerate(progress.track("Choosing sigma by Cp", sigmas.tolist())):

@@ -20,11 +20,11 @@ from priorid.dwo.tuning.family import SIZES, Family, Point
 
 Shape = Literal["round", "diagonal", "full"]
 
-_MOST_SUPPORT = 150
-"""A query costs in proportion to its support, and more rows than this gain little."""
-_MOST_ROWS = 20_000
+# A query costs in proportion to its support times the regressors, and more rows gain little.
+_MOST_SUPPORT, _MOST_WORK, _LEAST_SUPPORT = 150, 600, 40
+_MOST_ROWS = 12_000
 _BATCH = 200
-_STEPS = 18
+_STEPS: dict[Shape, int] = {"round": 18, "diagonal": 9, "full": 18}
 _RATE = 0.3
 _WHITENINGS = (0.0, 0.5, 1.0)
 # Precisions of the prior. Errors near in time are alike, so four rows count as one.
@@ -48,10 +48,11 @@ class ClassLearner:
         self._stated, self._reach = stated, -(-reach // self._stride)
         self._family, self._least_sigma = Family(self._phi, stated), LEAST_SIGMA * output_std
         self._rng = np.random.default_rng(0)
-        self._batch_size = int(np.clip(len(self._phi) // 16, _BATCH, 3 * _BATCH))
+        self._batch_size = int(np.clip(len(self._phi) // 16, _BATCH, 2 * _BATCH))
+        self._support = float(np.clip(_MOST_WORK / phi.shape[1], _LEAST_SUPPORT, _MOST_SUPPORT))
         sigma = stated.sigma or max(float(np.sqrt(np.mean(self._values**2))), self._least_sigma)
         if stated.Q is None:
-            rows = self._batch(self._batch_size)
+            rows = self._batch(self._batch_size * 3 // 4)
             starts = (self._scaled_start(self._family.start(p, sigma), rows) for p in _WHITENINGS)
             self._point = min(starts, key=lambda start: start[0])[1]
             return
@@ -63,7 +64,7 @@ class ClassLearner:
         """Go on from the last result, with Q free to take this shape."""
         point, size = self._point, len(self._point.basis)
         first, second = np.zeros((2, len(point.logs) + size * size))
-        for step in range(1, _STEPS + 1):
+        for step in range(1, _STEPS[shape] + 1):
             left_out, answers, errors = self._left_out(point, with_slopes=True)
             errors = np.nan_to_num(errors)
             slopes = left_out.slopes(2 * errors / (errors @ errors + 1e-300))
@@ -72,7 +73,7 @@ class ClassLearner:
             # Adam, since the loss has kinks and each batch is a sample.
             first, second = 0.7 * first + 0.3 * gradient, 0.9 * second + 0.1 * gradient**2
             direction = first / (1 - 0.7**step) / (np.sqrt(second / (1 - 0.9**step)) + 1e-4)
-            point = self._moved(point, -direction * _RATE * (1 - step / (_STEPS + 4)))
+            point = self._moved(point, -direction * _RATE * (1 - step / (_STEPS[shape] + 4)))
             if self._stated.Q is not None:
                 point = self._with_sigma(point, answers, errors)
             point = self._thinned(point, _mean(answers.support))
@@ -81,24 +82,24 @@ class ClassLearner:
 
     def result(self) -> FunctionClass:
         """The class so far, with sigma and the support measured on more rows."""
-        _, answers, errors = self._left_out(self._point, self._batch(4 * _BATCH))
+        _, answers, errors = self._left_out(self._point, self._batch(2 * _BATCH))
         point = self._with_sigma(self._point, answers, errors)
         # All the rows lie denser than those that we learned from.
         return self._family.member(self._thinned(point, _mean(answers.support) * self._stride**0.6))
 
     def _scaled_start(self, point: Point, rows: Indices) -> tuple[float, Point]:
         """The best of a few scales of Q, from a handful of weights up, and its loss."""
-        best, point = (np.inf, point), point.scaled(9.0)
-        for _ in range(10):
+        best, point = (np.inf, point), point.scaled(8.0)
+        for _ in range(7):
             _, answers, errors = self._left_out(point, rows)
             support = _mean(answers.support)
             # With hardly a weight there would be no gradient to follow.
             if support >= min(4, len(self._phi) / 8):
                 loss = _mean(errors**2) / (1e-9 + np.mean(~np.isnan(errors)) ** 4)
                 best = min(best, (loss, self._thinned(point, support)), key=lambda pair: pair[0])
-            if support > min(_MOST_SUPPORT, len(self._phi) / 3) / 1.5:
+            if support > min(self._support, len(self._phi) / 3) / 1.5:
                 break
-            point = point.scaled(-1.5)
+            point = point.scaled(-2.0)
         return best
 
     def _batch(self, count: int) -> Indices:
@@ -129,8 +130,8 @@ class ClassLearner:
 
     def _thinned(self, point: Point, support: float) -> Point:
         """Raise Q, if it is ours to choose, where the support is too large."""
-        if self._stated.Q is None and support > _MOST_SUPPORT:
-            return point.scaled(np.log(support / _MOST_SUPPORT))
+        if self._stated.Q is None and support > self._support:
+            return point.scaled(np.log(support / self._support))
         return point
 
     def _with_sigma(self, point: Point, answers: Answer, errors: Vector) -> Point:

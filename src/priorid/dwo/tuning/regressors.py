@@ -52,7 +52,7 @@ def on_measured_lags(
     """By their descriptions, the simplest first."""
     if settings.needs_lags and len({lags.size for lags in space.all()}) > 1:
         raise SettingError("Give na and nb: a basis, and an array for Q, R or b, depend on them.")
-    options = space.for_weights(anchor and anchor.lags.nk, 3)
+    options = space.for_weights(anchor.lags.nk if anchor else None, 3)
     return {f"measured lags ({x})": _empty(settings, data, x, anchor) for x in options}
 
 
@@ -99,6 +99,7 @@ def on_own_signals(
 def _empty(settings: Settings, data: Data, lags: Lags, anchor: LaggedModel | None) -> DwoModel:
     least = lags.size + 1 if settings.is_plain and not settings.basis else 2
     model = DwoModel.alone(data, lags, anchor, least)
+    model = replace(model, has_local_sigma=settings.has_local_sigma)
     if settings.basis is None:
         return replace(model, has_local_Q=settings.has_local_Q)
     plain = tuple(replace(prior, delta=np.inf, Delta=np.inf) for prior in model.classes)
