@@ -34,7 +34,7 @@ class DWO(Settings):
     Ce
         The bound on a disturbance, equation (27).
     anchor
-        Any fitted model, which DWO corrects (section 5.2). ``"auto"`` picks a stable one from
+        Any fitted model, which DWO corrects (section 5.2). ``"auto"`` searches for one in
         the data, ``"linear"`` an ARX model, and ``"zero"`` is a = b = 0. None gives the plain
         class (33), with no bounds on value or gradient.
     corrects
@@ -49,6 +49,26 @@ class DWO(Settings):
         The value and gradient that (35) centres on, in place of an anchor.
     basis
         F of (22): a function from rows of regressors, (N, n), to rows of features, (N, d).
+
+    Returns
+    -------
+    DwoModel or HybridModel
+        From :meth:`fit`. The first weighs measured regressors, and the second the signals of an
+        anchor with a state of its own.
+
+    References
+    ----------
+    J. Roll, A. Nazin and L. Ljung, Non-linear system identification via direct weight
+    optimization, report LiTH-ISY-R-2696, 2005.
+
+    Examples
+    --------
+    >>> import priorid as pid
+    >>> from priorid.systems import example_1
+    >>> train, test = example_1()
+    >>> model = pid.DWO(2, 2, 1, Q=0.1, sigma=0.1, anchor=None).fit(train)
+    >>> bool(model.score(test).fit[0] > 85)
+    True
     """
 
     def fit(self, data: Data, priors: object = ()) -> Corrected:
