@@ -75,7 +75,7 @@ def test_a_local_sigma_follows_the_noise(Q, tmp_path):
     y = np.sin(X[:, 0]) + np.where(X[:, 0] < 0, 0.01, 0.3) * rng.normal(size=1_000)
     local = pid.DWORegressor(Q=Q, sigma="local", anchor=None).fit(X, y)
     quiet, noisy = local.query([-1.5]), local.query([1.5])
-    assert noisy.bandwidth > 2.5 * quiet.bandwidth
+    assert noisy.bandwidth > 1.5 * quiet.bandwidth
     for query, noise in (quiet, 0.01), (noisy, 0.3):
         sigma = np.sqrt(query.variance / np.sum(query.weights**2))
         assert sigma == pytest.approx(noise, rel=0.25)

@@ -24,8 +24,8 @@ class LocalCubic:
     scaled by their standard deviations first, since (73) would depend on their units.
     """
 
-    def __init__(self, phi: Matrix, values: Vector) -> None:
-        size = phi.shape[1]
+    def __init__(self, phi: Matrix, values: Vector, *, for_sigma: bool = False) -> None:
+        size, self._fewest = phi.shape[1], _FEWEST_FOR_SIGMA * for_sigma
         if size > MAX_REGRESSORS:
             raise SettingError(
                 f"A local Q or sigma needs a cubic in {size} regressors, with "
@@ -40,7 +40,7 @@ class LocalCubic:
 
     def Q(self, target: Vector) -> Matrix:
         """T |D| T', where the Hessian is T D T': equations (72) and (73)."""
-        design, gram, weights, near, radius = self._fit(target, 0)
+        design, gram, weights, near, radius = self._fit(target)
         theta = np.linalg.solve(gram, (weights * self._values[near]) @ design)
         hessian = np.zeros((target.size,) * 2)
         _, first, second = self._terms[self._degrees == 2].T - 1
@@ -51,18 +51,18 @@ class LocalCubic:
 
     def sigma(self, target: Vector) -> float:
         """The root of e' W e / tr W (I - H), for the errors e, weights W and hat matrix H."""
-        design, gram, weights, near, _ = self._fit(target, _FEWEST_FOR_SIGMA)
+        design, gram, weights, near, _ = self._fit(target)
         smoother = np.linalg.solve(gram, design.T * weights)
         errors = self._values[near] - design @ (smoother @ self._values[near])
         freedom = weights @ (1 - np.einsum("ti,it->t", design, smoother))
         variance = weights @ errors**2 / max(freedom, 1e-3)
         return max(math.sqrt(variance), LEAST_SIGMA * (float(self._values.std()) or 1.0))
 
-    def _fit(self, target: Vector, fewest: int) -> tuple[Matrix, Matrix, Vector, Indices, float]:
+    def _fit(self, target: Vector) -> tuple[Matrix, Matrix, Vector, Indices, float]:
         """The design, its weighted Gram matrix, the weights, and their rows and radius."""
         d = self._points - self._scaling.scaled(target)
         distances = np.einsum("ti,ti->t", d, d)
-        count = min(max(_ROWS_PER_TERM * len(self._terms), fewest), len(d))
+        count = min(max(_ROWS_PER_TERM * len(self._terms), self._fewest), len(d))
         near = np.argpartition(distances, count - 1)[:count]
         radius = math.sqrt(1.1 * distances[near].max()) or 1.0
         columns = np.column_stack([np.ones(count), d[near] / radius])

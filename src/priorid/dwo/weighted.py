@@ -76,8 +76,11 @@ class WeightedSum(LaggedModel):
             return Index.of_each(phi, self.rows.y, self.classes, len(phi))
         scans = []
         for y, prior in zip(self.rows.y.T, self.classes, strict=True):
-            Q = LocalCubic(phi, y).Q if self.has_local_Q else None
-            sigma = LocalCubic(phi, y).sigma if self.has_local_sigma else None
+            Q = sigma = None
+            if self.has_local_Q or self.has_local_sigma:
+                cubic = LocalCubic(phi, y, for_sigma=self.has_local_sigma)
+                Q = cubic.Q if self.has_local_Q else None
+                sigma = cubic.sigma if self.has_local_sigma else None
             scans.append(Scan(phi, y, prior, basis, Q, sigma))
         return tuple(scans)
 
