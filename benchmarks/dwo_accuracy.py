@@ -35,7 +35,9 @@ def measure(each: sets.BenchmarkSet, about_linear: bool, rows: int) -> dict[str,
     # The inputs alone are repeated, so that finding the first state is a small part of the time.
     test = runs[0].data[:1_000]
     tiles = -(-2_000 // test.y.size), 1
-    long = pid.Data(np.tile(test.u, tiles), np.tile(test.y, tiles))
+    long = pid.Data(
+        np.tile(test.u, tiles), np.tile(test.y, tiles), inputs=test.inputs, outputs=test.outputs
+    )
     step = best_seconds(lambda: model.simulate(long, each.init), 1, time.process_time) / long.y.size
     values = error, each.nrmse(model.anchor), min(each.peers.values()), seconds
     coverage = np.mean(covered or np.nan)
