@@ -28,6 +28,7 @@ from priorid.validation import Fold, held_out_error
 from priorid.validation.excerpts import excerpt
 
 _EFFORT, _STATIC_EFFORT, _SURVIVORS = 0.35, 0.15, 4
+_ROWS_FOR_HIDDEN_STATES = 100  # A run spends twenty or more on finding them.
 _NARX = ARX, PolynomialNARX, NeuralNARX
 _RANKED_ROWS, _LINEAR_ITERATIONS = 16_000, 20
 
@@ -95,7 +96,8 @@ def _anchor(
     """
     if settings.anchor == "auto" and settings.Q is None:
         with suppress(DataError, ConvergenceError):  # Too few rows to hold any out.
-            if settings.is_self_tuning:
+            is_long = max(map(len, data.experiments)) >= _ROWS_FOR_HIDDEN_STATES
+            if settings.is_self_tuning and settings.max_history is None and is_long:
                 search = Search(data, space, effort=_EFFORT)
                 search.policy = Policy(survivors=_SURVIVORS)
             else:
