@@ -2,7 +2,7 @@
 
 python benchmarks/records.py FOLDER [--sets ced emps] [--seeds 3]
 
-Each set gets the same call. Its test files are read only to score the finished model.
+Each set gets the same call, in one process. Its test files are read only to score the result.
 """
 
 import argparse
@@ -23,37 +23,56 @@ RECORDS = {
     ("silverbox", "test_arrow_no_extrapolation"): (0.259, "mV", 1e-3),
     ("wiener_hammerstein", "test"): (0.241, "mV", 1e-3),
     ("cascaded_tanks", "test"): (0.30, "V", 1.0),
-    ("emps", "test"): (2.64, "mm", 1e-3),
+    ("emps", "test"): (1.8, "mm", 1e-3),
     ("ced", "test_low"): (0.062, "ticks/s", 1.0),
     ("ced", "test_high"): (0.047, "ticks/s", 1.0),
+    ("bouc_wen", "test"): (0.0187, "mm", 1e-3),
 }
+_STEPS = 2_000
 
 
 class Result(NamedTuple):
     nrmse: float
+    seconds: float  # Of CPU time.
+    compact: float  # Its NRMSE over the whole model's.
+    step: float  # Of the compact model, in microseconds.
+    coverage: float  # Of the 95% band of a free run.
+    width: float  # Its median half width, over the RMSE.
     rmse: list[float]  # Of the first output, on each test file.
-    seconds: float
 
 
-def measure(each: sets.BenchmarkSet, seed: int, effort: float, workers: int | None) -> Result:
-    train, began = each.train, time.perf_counter()
-    model = pid.identify(train, effort=effort, seed=seed, workers=workers)
-    seconds = time.perf_counter() - began
+def measure(each: sets.BenchmarkSet, seed: int, effort: float) -> Result:
+    train, began = each.train, time.process_time()
+    model = pid.identify(train, effort=effort, seed=seed, workers=1)
+    seconds = time.process_time() - began
     try:
-        result = Result(each.nrmse(model), [run.rmse[0] for run in each.runs(model)], seconds)
+        runs, small = each.runs(model), model.compact()
+        covered, widths = np.mean([band(run, each.init) for run in runs], axis=0)
+        nrmse, rmse = each.nrmse(model), [run.rmse[0] for run in runs]
+        ratio, step = each.nrmse(small) / nrmse, step_time(small, runs[0].data, each.init)
+        result = Result(nrmse, seconds, ratio, step, covered, widths, rmse)
     except pid.PrioridError as error:
         print(f"{each.name}: {error}")
-        result = Result(np.inf, [np.inf] * len(each.test_files), seconds)
-    rmse = " ".join(f"{value:.4g}" for value in result.rmse)
-    print(
-        f"{each.name}, seed {seed}: NRMSE {result.nrmse:.4g}, RMSE {rmse}, {seconds:.0f} s",
-        flush=True,
-    )
+        result = Result(np.inf, seconds, *[np.nan] * 4, [np.inf] * len(each.test_files))
+    figures = " ".join(f"{value:.4g}" for value in [*result[:-1], *result.rmse])
+    print(f"{each.name}, seed {seed}: {figures} ({model.title})", flush=True)
     return result
 
 
-def spread(values: list[float]) -> tuple[float, float, float]:
-    return float(np.median(values)), float(min(values)), float(max(values))
+def band(run: pid.Run, init: int) -> tuple[float, float]:
+    lower, upper = (end[init:] for end in run.interval(0.95))
+    y = run.data.y[init:]
+    halves = np.median(upper - lower, axis=0) / 2
+    return np.mean((lower <= y) & (y <= upper)), np.mean(halves / run.rmse)
+
+
+def step_time(model: pid.Model, data: pid.Data, init: int) -> float:
+    stepper, rows = model.stepper(data[:init]), list(data.u[init : init + _STEPS])
+    stepper.step(rows.pop(0))
+    began = time.process_time()
+    for u in rows:
+        stepper.step(u)
+    return 1e6 * (time.process_time() - began) / len(rows)
 
 
 def main() -> None:
@@ -62,29 +81,25 @@ def main() -> None:
     parser.add_argument("--sets", nargs="+")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--effort", type=float, default=1.0)
-    parser.add_argument("--workers", type=int)
     options = parser.parse_args()
 
     rows, records, ratios = [], [], {"the best peer": {}, "SysIdentPy": {}}
     for each in sets.load(options.folder, options.sets):
-        results = [
-            measure(each, seed, options.effort, options.workers) for seed in range(options.seeds)
-        ]
-        median, low, high = spread([result.nrmse for result in results])
-        best, seconds = min(each.peers.values()), max(result.seconds for result in results)
-        rows.append(
-            (each.name, median, low, high, median / best, median / each.peers["arx"], seconds)
-        )
-        ratios["the best peer"][each.name] = median / best
-        ratios["SysIdentPy"][each.name] = median / min(each.peers["sysidentpy"], 1.5)
+        results = [measure(each, seed, options.effort) for seed in range(options.seeds)]
+        error, *others = np.median([result[:-1] for result in results], axis=0).tolist()
+        best = min(each.peers.values())
+        rows.append((each.name, error, error / best, error / each.peers["arx"], *others))
+        ratios["the best peer"][each.name] = error / best
+        ratios["SysIdentPy"][each.name] = error / min(each.peers["sysidentpy"], 1.5)
         for number, file in enumerate(each.test_files):
             if (each.name, file.stem) in RECORDS:
                 record, unit, size = RECORDS[each.name, file.stem]
-                ours = spread([result.rmse[number] / size for result in results])
-                records.append((each.name, file.stem, unit, *ours, record))
+                ours = [result.rmse[number] / size for result in results]
+                spread = float(np.median(ours)), min(ours), max(ours)
+                records.append((each.name, file.stem, unit, *spread, record))
 
-    columns = ("set", "median", "least", "most", "/ best peer", "/ ARX", "seconds")
-    print(f"\n{Table('Test NRMSE over the seeds', columns, tuple(rows))}\n")
+    columns = ("set", "NRMSE", "/ best peer", "/ ARX", *Result._fields[1:-1])
+    print(f"\n{Table('Medians over the seeds', columns, tuple(rows))}\n")
     if records:
         columns = ("set", "test", "unit", "median", "least", "most", "published")
         print(

@@ -11,16 +11,16 @@ from priorid.model import Model
 from priorid.validation import Fold, blocked_folds, held_out_residuals
 from priorid.validation.calibrating import memory
 from priorid.validation.errors import nrmse
-from priorid.validation.excerpts import excerpt
+from priorid.validation.excerpts import excerpt, in_pieces
 from priorid.validation.splits import runnable_stretches
 
 FOLDS = 4
-_LONG_RECORD = 6_000  # From here on, every second fold is enough to tell candidates apart.
+_FEWEST_ROWS = 6_000  # Of an excerpt. With more, two folds are enough to tell candidates apart.
+_MEMORIES, _PIECE_ROWS, _MOST_PIECES = 300, 1_000, 100
 _TRAINING_ROWS, _SCORED_ROWS = 48_000, 12_000
 _FORECAST_STEPS, _MOST_FORECASTS = 10, 100
 _FEWEST_COMPLETE = 4
 _TAME = 3.0  # Ranges of the training outputs, beyond that range.
-_FEWEST_ROWS, _MEMORIES = 6_000, 300
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,8 @@ class CrossValidation:
     whole: Fold
     history: int
     """The most samples that a model may need to start from."""
+    telling_rows: float
+    """How many rows show the plant well. A slow one needs many times its outputs' memory."""
 
     @classmethod
     def of(cls, data: Data, history: int, settling: int = 0) -> "CrossValidation":
@@ -40,13 +42,17 @@ class CrossValidation:
         complete = 0  # A hidden state needs no complete rows, and other models then drop out.
         if not is_sparse(data):
             complete = init = min(init, max(_longest_complete(data) // 2, history))
-        folds = blocked_folds(data, FOLDS, init, complete)
-        # Those at the end come first, since a model is used after its data.
-        folds = folds[::-2] + folds[-2::-2] * (len(data) <= _LONG_RECORD)
-        folds = [_scored(f._replace(train=excerpt(f.train, _TRAINING_ROWS))) for f in folds]
+        folds, channels = blocked_folds(data, FOLDS, init, complete), Channels.of(data)
         runs = excerpt(Data.concat(runnable_stretches(data, init, complete)), 4 * _SCORED_ROWS)
         runs = Data.concat(runnable_stretches(runs, init, complete))
-        return cls(Channels.of(data), tuple(folds), _scored(Fold(runs, runs, init)), history)
+        y = channels.y.scaled(max(runs.experiments, key=len).interpolate().y)
+        rows = max(_FEWEST_ROWS, _MEMORIES * memory(np.nan_to_num(y)))
+        # Those at the end come first, since a model is used after its data.
+        folds = folds[::-2] + folds[-2::-2] * (len(data) <= _FEWEST_ROWS)
+        if len(data) >= FOLDS * rows:  # Each block is like every other.
+            folds[1:] = _largest_swings(data, channels, init, complete) or folds[1:]
+        folds = [_scored(f._replace(train=excerpt(f.train, _TRAINING_ROWS))) for f in folds]
+        return cls(channels, tuple(folds), _scored(Fold(runs, runs, init)), history, rows)
 
     def residuals(self, model: Model, fold: Fold) -> Matrix:
         """Those of free runs, over the outputs' standard deviations: (rows, outputs)."""
@@ -65,13 +71,6 @@ class CrossValidation:
                 return np.inf
         return float(nrmse(self.residuals(model, self.whole)).mean())
 
-    @property
-    def telling_rows(self) -> float:
-        """How many rows show a plant well. A slow one needs many times its outputs' memory."""
-        run = max(self.whole.test.experiments, key=len)
-        y = np.nan_to_num(self.channels.y.scaled(run.interpolate().y))
-        return max(_FEWEST_ROWS, _MEMORIES * memory(y))
-
 
 def is_sparse(data: Data) -> bool:
     """Whether outputs are missing so often, as laboratory values are, that no lags are complete."""
@@ -81,6 +80,21 @@ def is_sparse(data: Data) -> bool:
 def _longest_complete(data: Data) -> int:
     known = (~np.isnan(np.hstack(part.stacked())).any(axis=1) for part in data.experiments)
     return max((stop - start for rows in known for start, stop in true_runs(rows)), default=0)
+
+
+def _largest_swings(data: Data, channels: Channels, init: int, complete: int) -> list[Fold]:
+    """A fold that tests extrapolation, unless it would hold out a quiet record's only events."""
+    length = max(_PIECE_ROWS, 10 * init)
+
+    def swing(piece: Data) -> float:
+        return float(np.nanmax(np.abs(channels.y.scaled(piece.y))))
+
+    pieces = sorted(in_pieces(excerpt(data, _MOST_PIECES * length), length), key=swing)
+    calm, wild = pieces[: len(pieces) // 2], pieces[-len(pieces) // 8 :]
+    test = [run for piece in wild for run in runnable_stretches(piece, init, complete)]
+    if not (test and calm) or 2 * swing(calm[-1]) < swing(wild[-1]):
+        return []
+    return [Fold(Data.concat(calm), Data.concat(test), init)]
 
 
 def _scored(fold: Fold) -> Fold:
