@@ -16,11 +16,9 @@ import numpy as np
 from priorid.selection.scoring import Policy, mixed, typical
 from priorid.validation.errors import nrmse
 
-BUDGET = 5.0  # Seconds of a search on a typical plant, over those of its linear candidates.
+BUDGET = 4.5  # The seconds of a search, over those of its linear candidates.
 _GROUPS, _WORST = 4, 5.0
 _LINEAR = ("ARX", "StateSpace")
-# These start all folds from the fit to one, to save time, so their errors are not held out.
-_LEAKY = ("ProcessModel", "HammersteinWiener", "WienerHammerstein")
 
 
 @dataclass(frozen=True)
@@ -41,9 +39,7 @@ class Plant:
         found = pickle.loads(path.read_bytes())
         self.name, self.rows, self.std = path.stem, found["rows"], found["test_std"]
         self.candidates = {
-            name: each
-            for name, each in found["candidates"].items()
-            if any(each["fits"]) and not name.startswith(_LEAKY)
+            name: each for name, each in found["candidates"].items() if any(each["fits"])
         }
         for each in self.candidates.values():
             for fit in filter(None, [*each["fits"], each["refit"]]):

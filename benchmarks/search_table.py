@@ -10,7 +10,6 @@ import pickle
 import time
 import warnings
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -19,30 +18,25 @@ from search_plants import every_plant
 import priorid as pid
 from priorid.data.lag_space import LagSpace
 from priorid.pem.search_space import Hints
-from priorid.selection import training
+from priorid.selection import portfolio
 from priorid.selection.folds import CrossValidation
+from priorid.selection.scoring import typical
+from priorid.selection.training import Trainer
 from priorid.validation import Fold
-
-LINEAR = (pid.ARX, pid.StateSpace)
-OTHERS = (pid.PolynomialNARX, pid.LocalLinear, pid.NeuralNARX, pid.NonlinearStateSpace)
-OTHERS += (pid.ProcessModel, pid.HammersteinWiener, pid.WienerHammerstein)
-
-
-def rms(residuals):
-    return np.sqrt(np.nanmean(np.square(residuals), axis=0))
+from priorid.validation.errors import nrmse
 
 
 def tabulate(train: pid.Data, test: pid.Data) -> dict:
     space = LagSpace.of(train, None, None, None, None)
     cv = CrossValidation.of(train, space.history, 10)
+    trainer = Trainer(cv.channels)
     future, done = Fold(train, test, cv.whole.init), {}
 
     def record(model, fold, work, began):
         return {
             "held_out": cv.residuals(model, fold).astype("f4"),
-            "whole": rms(cv.residuals(model, cv.whole)),
-            "is_tame": cv.is_tame(model),
-            "chatter": cv.chatter(model),
+            "whole": nrmse(cv.residuals(model, cv.whole)),
+            "is_tame": np.isfinite(cv.whole_error(model)),
             "work": work,
             "seconds": time.process_time() - began,
             "size": model.theta.size,
@@ -57,10 +51,7 @@ def tabulate(train: pid.Data, test: pid.Data) -> dict:
         for fold, base in zip(cv.folds, bases, strict=True):
             began, model, fit = time.process_time(), None, None
             with suppress(pid.PrioridError, np.linalg.LinAlgError):
-                if candidate.structure.start_cost >= 100 and models and models[0]:
-                    model, work = training.further(candidate, models[0], fold.train, ())
-                else:
-                    model, work = training.fresh(candidate, fold.train, cv.channels, (), base)
+                model, work = trainer.fresh(candidate, fold.train, base)
                 fit = record(model, fold, work, began)
             models.append(model if fit else None)
             fits.append(fit)
@@ -70,27 +61,22 @@ def tabulate(train: pid.Data, test: pid.Data) -> dict:
             found["best"] = best = min(usable, key=lambda k: fits[k]["whole"].mean())
             with suppress(pid.PrioridError, np.linalg.LinAlgError):
                 began = time.process_time()
-                model, work = training.further(candidate, models[best], train, ())
+                model, work = trainer.further(candidate, models[best], train)
                 found["refit"] = record(model, cv.folds[0], work, began)
         done[candidate] = found | {"models": models, "structure": candidate.structure}
         return done[candidate]
 
     def rows(families, hints):
         named = [(f, *each) for f in families for each in f.search_space(hints).items()]
-        unwanted = ("one pole", "two poles and a zero")
-        return {f"{f.__name__}: {name}": row(c) for f, name, c in named if name not in unwanted}
+        return {f"{family.__name__}: {name}": row(each) for family, name, each in named}
 
-    def error(found):
-        parts = [fit["held_out"] for fit in found["fits"] if fit]
-        return rms(np.vstack(parts)).mean() if len(parts) == len(cv.folds) else np.inf
-
-    table = rows(LINEAR, Hints(space))
-    sizes = {}
-    for family, size in (pid.StateSpace, lambda s: s.order), (pid.ARX, lambda s: np.max(s.na)):
-        own = [found for found in table.values() if type(found["structure"]) is family]
-        good = [found for found in own if error(found) <= 1.1 * min(map(error, own))]
-        sizes[family] = int(min(size(found["structure"]) for found in good))
-    table |= rows(OTHERS, replace(Hints(space), order=sizes[pid.StateSpace], depth=sizes[pid.ARX]))
+    table = rows(portfolio.LINEAR, Hints(space))
+    errors = [
+        (each["structure"], typical([nrmse(fit["held_out"]) for fit in each["fits"][:2]]).mean())
+        for each in table.values()
+        if all(fit and fit["is_tame"] for fit in each["fits"][:2])
+    ]
+    table |= rows(portfolio.FAMILIES, portfolio.informed(Hints(space), errors))
     kept = ("text", "base", "fits", "best", "refit")
     return {
         "rows": len(train),

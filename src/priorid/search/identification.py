@@ -29,7 +29,8 @@ from priorid.selection.workers import working
 
 _SURVEY_TIME, _SEARCH_TIME = 0.5, 0.75  # Of the time limit. The rest is for refitting.
 _LEAST_EFFORT_TO_CORRECT = 0.5
-_WORTH_CORRECTING = 0.05  # Of the error. A corrected model is slower, and holds its data.
+# In log(NRMSE). The rows that show the gain also tuned the correction, which holds its data.
+_WORTH_CORRECTING = 0.15
 _INTERRUPTED = "The search was interrupted. This is the best that it had found."
 _OUT_OF_TIME = "The time limit of {:g} s cut the search short."
 

@@ -1,6 +1,7 @@
 """The survey and the search as results of ``identify``, with their leaderboards."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -71,7 +72,7 @@ def searched_model(
     )
 
 
-def _result(average: Average, **fields: object) -> IdentifiedModel:
+def _result(average: Average, **fields: Any) -> IdentifiedModel:
     return IdentifiedModel(**(average.stored_fields() | fields))
 
 

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import count
 
 import numpy as np
 
@@ -23,15 +24,15 @@ from priorid.selection import portfolio, workers
 from priorid.selection.folds import CrossValidation
 from priorid.selection.portfolio import FAMILIES, Family
 from priorid.selection.scoring import Policy, typical
-from priorid.selection.training import Trainer, iteration_of
+from priorid.selection.training import Trainer
 from priorid.selection.trials import Trial, advanced
 from priorid.validation.errors import EXACT
 
 TASK = "Trying models"
 _WORK, _FEWEST_VALUES, _MOST_VALUES = 7.0, 700, 300_000  # The first is that for 1,000 values.
-# The shares of a round's work by which each step ends, and that which one fit may take.
-_LINEAR, _SCREENING, _ONE_FIT = 0.3, 0.6, 0.04
-_LEAST_LIMIT, _SMALL_MODEL = 0.4, 30
+# Shares of a round's work: for the linear models, for what follows the screening, and for one fit.
+_LINEAR, _RESERVE, _ONE_FIT = 0.3, 0.4, 0.04
+_LEAST_LIMIT = 0.4
 _BATCH = 3
 _LEADERS, _WITHIN_REACH = 2, 2.0  # The latter is times the least error.
 _GROWTH, _GAIN = 2.0, 0.97
@@ -41,7 +42,7 @@ _WORTH_WORKERS = 12.0  # Less work is done before other processes have started.
 class Search:
     """The trials of one set of data. Call :meth:`run`, and then ask for :attr:`trials`.
 
-    An ``effort`` of one is one round. Further rounds go on down the list, and then try other seeds.
+    An ``effort`` of one is one round of work.
     """
 
     def __init__(
@@ -102,12 +103,18 @@ class Search:
         ranked = self._ranked(self._screening, portfolio.LINEAR)
         errors = [(t.candidate.structure, self.errors(t).mean()) for t in ranked]
         hints = portfolio.informed(self._hints, errors)
-        for done in range(self._rounds):
-            seeds = range(self._seed, self._seed + 2 * done + 1)
-            listed = [c for s in seeds for c in portfolio.candidates(self.families, hints, s)]
-            self._screen(listed, self.families, (done + _SCREENING) * self._round)
-            self._promote()
-            self._grow(self.families, self.folds, (done + 1) * self._round)
+        listed, seeds = list[Candidate](), count(self._seed)
+        for done in range(1, self._rounds + 1):
+            before, until, reserve = -1, done * self._round, _RESERVE * self._round
+            # What a pass leaves of the round goes to the rest of the list, and then to other seeds.
+            while len(self.tried) > before:
+                before = len(self.tried)
+                if all(candidate in self.tried for candidate in listed):
+                    listed = portfolio.candidates(self.families, hints, next(seeds))
+                self._screen(listed, self.families, until - reserve)
+                self._promote()
+                self._grow(self.families, self.folds, until)
+                reserve = _RESERVE * self._round / 2
         progress.report(TASK, self.allowance, self.allowance)
 
     def _ranked(self, folds: int, families: Sequence[Family]) -> list[Trial]:
@@ -132,31 +139,28 @@ class Search:
     def _screen(
         self, listed: Sequence[Candidate], families: Sequence[Family], until: float
     ) -> None:
-        """Fit to the first half of the folds. A start that costs too much waits for a round."""
-        rows = min(len(self.data), self._trainer.rows)
-        step = self._screening * iteration_of(_SMALL_MODEL, len(self.data.outputs), rows)
-        waiting = [c for c in dict.fromkeys(listed) if c not in self.tried]
+        """Fit to the first half of the folds."""
+        waiting = [candidate for candidate in listed if candidate not in self.tried]
         while waiting and self._goes_on(families, until):
-            batch, waiting = waiting[: _BATCH * self._rounds], waiting[_BATCH * self._rounds :]
-            left = until - self._work if self.trials else math.inf
-            self._try([c for c in batch if c.structure.start_cost * step < left], self._screening)
+            self._try(waiting[: _BATCH * self._rounds], self._screening)
+            del waiting[: _BATCH * self._rounds]
 
     def _promote(self) -> None:
         """Fit the best, and the best two that are linear, to the other folds."""
-        ranked, count = self._ranked(self._screening, self.families), len(self.cv.folds)
+        ranked, every = self._ranked(self._screening, self.families), len(self.cv.folds)
         linear = [trial for trial in ranked if trial.candidate.structure.is_linear]
-        self._try([t.candidate for t in ranked[: self.policy.survivors] + linear[:2]], count)
+        self._try([t.candidate for t in ranked[: self.policy.survivors] + linear[:2]], every)
         for trial in ranked:
-            if not self._ranked(count, self.families):
-                self._try([trial.candidate], count)
-        if self._ranked(count, self.families) and time.time() < self._deadline:
-            self.folds = count
+            if not self._ranked(every, self.families):
+                self._try([trial.candidate], every)
+        if self._ranked(every, self.families) and time.time() < self._deadline:
+            self.folds = every
             self._on_batch()
 
     def _grow(self, families: Sequence[Family], folds: int, until: float) -> None:
         """Try the next size of each leader, with more data and steps, while that pays."""
         while self._goes_on(families, until):
-            larger, ranked = {}, self._ranked(folds, families)[: 2 * _LEADERS]
+            larger, ranked = dict[Candidate, Trial](), self._ranked(folds, families)[: 2 * _LEADERS]
             reach = _WITHIN_REACH * min((self.errors(t, folds).mean() for t in ranked), default=0)
             for trial in (each for each in ranked if self.errors(each, folds).mean() <= reach):
                 parent = self._parents.get(trial.candidate)

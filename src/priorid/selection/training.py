@@ -49,7 +49,7 @@ class Trainer:
             return Trained(model, _OWN_FIT * iteration(model, len(data)))
         start = structure.search_start(self._excerpt(data), self.channels, horizons[0], base)
         model, work = self._descended(candidate, start, data, horizons)
-        cost = _WARM_START if base else structure.start_cost
+        cost = _WARM_START if type(base) is type(start) else structure.start_cost
         rows = min(len(data), self.rows, _STARTING_ROWS)
         return Trained(model, work + min(cost * iteration(start, rows), self.limit))
 
@@ -88,11 +88,7 @@ class Trainer:
 
 def iteration(model: ParametricModel, rows: float) -> float:
     """The work of one step of the optimiser: bookkeeping, passes over the rows, and solves."""
-    return iteration_of(model.theta.size, len(model.outputs), rows)
-
-
-def iteration_of(size: int, outputs: int, rows: float) -> float:
-    """The same for ``size`` parameters."""
+    size, outputs = model.theta.size, len(model.outputs)
     row = 4e-7 + 7e-9 * size + 2.5e-11 * outputs * size**2
     return 1.1e-3 + rows * row + 4e-10 * size**3
 

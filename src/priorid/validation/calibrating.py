@@ -16,12 +16,13 @@ from priorid.errors import DataError, PrioridError
 from priorid.model import Calibration, Model
 from priorid.model.calibration import with_previous_row
 from priorid.storage import Deferred
-from priorid.validation.errors import held_out_residuals
+from priorid.validation.errors import held_out_residuals, nrmse
 from priorid.validation.excerpts import excerpt
 from priorid.validation.splits import Fold, blocked_folds
 
 _FOLDS = 4
 _FEWEST_ERRORS = 20
+_WORST_FOLD = 2.0  # Times the RMSE of the median fold.
 _LEVELS = (0.25, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99)
 _HORIZONS = (1, 4, 16)
 _FREE_RUN = 64  # The horizon from which on a prediction counts as a free run.
@@ -61,15 +62,20 @@ def calibrate(data: Data, trials: Sequence[tuple[Model, Fold]]) -> Calibration:
 
     def errors(horizon: int | None) -> list[Matrix]:
         limit = _MOST_STEPS // (len(trials) * (horizon or 1))
-        parts = []
+        blocks = []
         for model, fold in trials:
+            parts = []
             for part in fold.thinned(limit).test.experiments:
                 # A run that fails knows no more than the mean does.
                 naive = residuals = part.y[fold.init :] - scaling.mean
                 with suppress(DataError):
                     residuals = held_out_residuals(model, fold._replace(test=part), horizon)
                 parts.append(np.where(np.isinf(residuals), naive, residuals))
-        return parts
+            blocks.append(parts)
+        # A fold that held out an input's only move says nothing of a model that has seen it.
+        sizes = np.array([nrmse(np.concatenate(parts) / scaling.std) for parts in blocks])
+        shares = np.minimum(_WORST_FOLD * np.median(sizes, axis=0) / sizes, 1)
+        return [part * share for parts, share in zip(blocks, shares, strict=True) for part in parts]
 
     runs = errors(None)
     free = _quantiles(runs, scaling.std)

@@ -17,8 +17,10 @@ from priorid.families.chains.linear import (
     linear_fit,
     low_passes,
     regress,
+    transfer_of,
 )
 from priorid.families.chains.model import ChainModel
+from priorid.families.state_space.structures import StateSpace
 from priorid.pem.losses.base import Horizon
 from priorid.pem.search_space import FREE_RUN, Candidate, Hints, above
 from priorid.pem.starts import most_active_part, race
@@ -79,13 +81,17 @@ class HammersteinWiener(Structure[ChainModel], name="hammerstein-wiener"):
         Flag("input_bends", "the bends in each input's curve"),
         Flag("output_bends", "the bends in each output's curve"),
     )
-    start_cost: ClassVar[int] = 600
+    start_cost: ClassVar[int] = 30
 
     @classmethod
     def search_space(cls, hints: Hints) -> dict[str, Candidate]:
-        order = min(max(hints.order - hints.outputs + 1, 3), HIGHEST_ORDER)
-        found = {"own order": Candidate(cls(order, hints.nk(early=True)), FREE_RUN, 1.0)}
-        return found if hints.inputs else {}
+        """Each grows from the linear model of its order."""
+        nk, found = hints.nk(early=True), {}
+        for name, order in ("own order", hints.order), ("middle order", hints.outputs + 2):
+            if hints.inputs and order <= HIGHEST_ORDER:
+                base = Candidate(StateSpace(order, nk), FREE_RUN)
+                found[name] = Candidate(cls(order, nk), FREE_RUN, 1.0, base)
+        return found
 
     def __post_init__(self) -> None:
         at_most("order", self.order, HIGHEST_ORDER, 1)
@@ -106,7 +112,14 @@ class HammersteinWiener(Structure[ChainModel], name="hammerstein-wiener"):
     ) -> ChainModel:
         if base is None:
             return self.start(data, channels)
-        return base.widened(self.input_bends, self.output_bends)
+        if isinstance(base, ChainModel):
+            return base.widened(self.input_bends, self.output_bends)
+        nk, rng = delays(channels, self.nk), np.random.default_rng(self.seed)
+        u, y = aligned(data := most_active_part(data), channels, nk).stacked()
+        linear = transfer_of(base, channels.u.std, channels.y.std)
+        starts = self._curved(linear, self._entry(u, rng), u, y, rng)
+        parts = min(starts, key=lambda start: start.error).parts
+        return ChainModel.of(channels, nk, parts).with_spread_in(data)
 
     def other_starts(self, data: Data, channels: Channels) -> list[ChainModel]:
         """Straight curves about a linear model that was fitted with a disturbance model."""
@@ -118,12 +131,10 @@ class HammersteinWiener(Structure[ChainModel], name="hammerstein-wiener"):
         signals = aligned(data, channels, nk)
         u, y = signals.stacked()
         linear = linear_fit(signals, self.order, disturbed=disturbed)
-        # An input with n levels shows no more than n - 2 bends.
-        bends = [min(self.input_bends, max(np.unique(column).size - 2, 0)) for column in u.T]
-        entry = Curves.straight(u, bends, rng)
+        entry = self._entry(u, rng)
         straight = Curves.straight(linear.outputs(u), [self.output_bends] * y.shape[1], rng)
         starts: list[list[tuple[Block, Vector]]] = [[entry, Filter.of(*linear), straight]]
-        if (any(bends) or self.output_bends) and not disturbed:
+        if (any(entry[0].bends) or self.output_bends) and not disturbed:
             guesses = [
                 s
                 for f in low_passes(self.order, u, y, rng)
@@ -135,6 +146,11 @@ class HammersteinWiener(Structure[ChainModel], name="hammerstein-wiener"):
         return race([ChainModel.of(channels, nk, parts) for parts in starts], data).with_spread_in(
             data
         )
+
+    def _entry(self, u: Matrix, rng: np.random.Generator) -> tuple[Curves, Vector]:
+        """Straight input curves. An input with n levels shows no more than n - 2 bends."""
+        bends = [min(self.input_bends, max(np.unique(column).size - 2, 0)) for column in u.T]
+        return Curves.straight(u, bends, rng)
 
     def _curved(
         self,

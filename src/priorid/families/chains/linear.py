@@ -66,20 +66,36 @@ def aligned(data: Data, channels: Channels, nk: tuple[int, ...]) -> Data:
 def linear_fit(data: Data, order: int, *, disturbed: bool = False) -> Transfer:
     """A stable linear model of each output of aligned data, with a disturbance model if asked."""
     plain: dict[str, Any] = {} if disturbed else {"noise": None, "start": "free"}
-    numerators, denominators = [], []
+    paths = []
     for output in range(len(data.outputs)):
         us, ys = zip(*((part.u, part.y[:, output]) for part in data.experiments), strict=True)
         with progress.listening(None):
             model = StateSpace(order, nk=0).fit(
                 Data(list(us), list(ys)), max_iterations=_LINEAR_ITERATIONS, loss="squared", **plain
             )
-        a, b, c, d, _ = model.matrices()
-        paths = zip(b.T, d[0], strict=True)
-        numerators.append(
-            [np.poly(a - np.outer(own, c)) + (direct - 1) * np.poly(a) for own, direct in paths]
-        )
-        denominators.append(stabilised(np.poly(a)))
-    return Transfer(np.real(numerators), np.real(denominators))
+        paths.append(transfer_of(model, np.ones(len(data.inputs)), np.ones(1)))
+    return Transfer(*map(np.concatenate, zip(*paths, strict=True)))
+
+
+def transfer_of(model: Any, u_std: Vector, y_std: Vector) -> Transfer:
+    """A linear state-space model between signals of these scales, behind the delays nk."""
+    a, b, c, d, _ = model.matrices()
+    numerators = (
+        np.array(
+            [
+                [
+                    np.poly(a - np.outer(own, row)) + (direct - 1) * np.poly(a)
+                    for own, direct in paths
+                ]
+                for row, directs in zip(c, d, strict=True)
+                for paths in [zip(b.T, directs, strict=True)]
+            ]
+        ).real
+        * (u_std / y_std[:, None])[..., None]
+    )
+    late = ~model.layout.direct  # One sample of such an input's delay is within the matrices.
+    numerators[:, late] = np.roll(numerators[:, late], -1, axis=-1)
+    return Transfer(numerators, np.tile(stabilised(np.poly(a)), (len(c), 1)))
 
 
 def stabilised(denominator: NDArray[Any]) -> NDArray[Any]:

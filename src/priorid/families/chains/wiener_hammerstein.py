@@ -21,8 +21,10 @@ from priorid.families.chains.linear import (
     low_passes,
     regress,
     stabilised,
+    transfer_of,
 )
 from priorid.families.chains.model import ChainModel
+from priorid.families.state_space.structures import StateSpace
 from priorid.pem.losses.base import Horizon
 from priorid.pem.search_space import FREE_RUN, Candidate, Hints, above
 from priorid.pem.starts import most_active_part, race
@@ -72,13 +74,17 @@ class WienerHammerstein(Structure[ChainModel], name="wiener-hammerstein"):
         Flag("order", "the number of poles of both filters"),
         Flag("bends", "the bends in the curve"),
     )
-    start_cost: ClassVar[int] = 1200
+    start_cost: ClassVar[int] = 60
 
     @classmethod
     def search_space(cls, hints: Hints) -> dict[str, Candidate]:
-        order = min(max(hints.order, 4), HIGHEST_ORDER)
-        found = {"own order": Candidate(cls(order, hints.nk(early=True)), FREE_RUN, 1.0)}
-        return found if (hints.inputs, hints.outputs) == (1, 1) else {}
+        """Each grows from the linear model of its order."""
+        nk, found = hints.nk(early=True), {}
+        for name, order in ("high order", 6), ("middle order", 3):
+            if (hints.inputs, hints.outputs) == (1, 1):
+                base = Candidate(StateSpace(order, nk), FREE_RUN)
+                found[name] = Candidate(cls(order, nk), FREE_RUN, 1.0, base)
+        return found
 
     def __post_init__(self) -> None:
         if np.shape(self.order) not in ((), (2,)):
@@ -130,7 +136,16 @@ class WienerHammerstein(Structure[ChainModel], name="wiener-hammerstein"):
     def search_start(
         self, data: Data, channels: Channels, horizon: Horizon, base: Any
     ) -> ChainModel:
-        return self.start(data, channels) if base is None else base.widened(self.bends)
+        if base is None:
+            return self.start(data, channels)
+        if isinstance(base, ChainModel):
+            return base.widened(self.bends)
+        nk, rng = delays(channels, self.nk), np.random.default_rng(self.seed)
+        u, y = aligned(data := most_active_part(data), channels, nk).stacked()
+        roots = Roots.of(transfer_of(base, channels.u.std, channels.y.std))
+        pairs = [pair for n in range(1, base.layout.order) for pair in roots.divisions(n, rng)]
+        parts = min((self._curved(*pair, u, y, rng) for pair in pairs), key=itemgetter(0))[1]
+        return ChainModel.of(channels, nk, parts).with_spread_in(data)
 
     def other_starts(self, data: Data, channels: Channels) -> list[ChainModel]:
         """Divisions of a linear model that was fitted with a disturbance model, and no curve."""
