@@ -17,15 +17,50 @@ from priorid.model import Interval
 
 
 class DWORegressor(RegressorMixin, BaseEstimator):
-    """y = f(x) + e by Direct Weight Optimization, for independent rows.
+    """Static regression, y = f(x) + e, by Direct Weight Optimization, as a scikit-learn estimator.
 
-    The settings are those of :class:`DWO`, with the columns of X as the regressors. Whatever is
-    left at None is chosen by cross-validation.
+    It takes the rows to be independent, so use :class:`DWO` for time series. The settings are those
+    of :class:`DWO`, with the columns of X as the regressors. Whatever is left at None is chosen by
+    cross-validation.
+
+    Beside ``fit``, ``predict`` and ``score`` it has ``predict_interval(X, level)`` for f itself,
+    ``estimates(X)`` for the bias and variance, and ``weights(x)`` and ``query(x)`` for one point.
+
+    Parameters
+    ----------
+    Q : float, array_like or "local", optional
+        The bound on the curvature of f: a number, a diagonal or a matrix.
+    sigma : float or "local", optional
+        The standard deviation of the noise.
+    Ce : float, default 0
+        The bound on a disturbance.
+    anchor : {"auto", "linear", "zero"}, Model or None, default "auto"
+        The model that is corrected. None gives the plain class.
+    delta, Delta : float, optional
+        The bounds on how far the value and the gradient are from the anchor's.
+    R : array_like, optional
+        The norm in which the gradient is bounded.
+    a, b : float and array_like, optional
+        The value and the gradient to centre on, in place of an anchor.
+    basis : callable, optional
+        A function from rows, (N, n), to rows of features, (N, d).
 
     Attributes
     ----------
-    model_
+    model_ : Model
         The fitted model, with inputs ``x1``, ``x2``, ... Its summary tells what was chosen.
+
+    References
+    ----------
+    J. Roll, A. Nazin and L. Ljung, Non-linear system identification via direct weight optimization,
+    report LiTH-ISY-R-2696, 2005.
+
+    Examples
+    --------
+    >>> X = np.linspace(-2, 2, 200)[:, None]
+    >>> y = np.sin(X[:, 0]) + np.random.default_rng(0).normal(0, 0.05, 200)
+    >>> pid.DWORegressor(Q=1, sigma=0.05, anchor=None).fit(X, y).predict([[1.0]]).round(1)
+    array([0.8])
     """
 
     def __init__(
