@@ -189,9 +189,9 @@ class Scan:
                 i, fit = untested.pop(place), fits[place]
                 gains[i], deviations[i] = finding.gain, fit.sizes[0] ** -0.5
                 # Other inputs must not take the blame for it.
-                columns = self._white_shapes[i][:, [0, int(fit.evidence.argmax())]].copy()
-                columns[: fit.onset] = 0.0
-                self._white_usual = np.hstack([self._white_usual, _FREE * columns])
+                explained = self._white_shapes[i][:, [0, int(fit.evidence.argmax())]].copy()
+                explained[: fit.onset] = 0.0
+                self._white_usual = np.hstack([self._white_usual, _FREE * explained])
                 continue
             for i in untested:
                 whole = self._fits(i, self._onsets[:1])[0]

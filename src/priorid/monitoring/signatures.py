@@ -109,7 +109,7 @@ class Predictors:
             stacked(beyond),
             stacked([each for each in draws if not np.isnan(each[first:]).any()]),
             stacked(starts),
-            outside.any(axis=1),
+            np.asarray(outside.any(axis=1)),
         )
 
     def _bridged(self, data: Data) -> tuple[Matrix, Matrix, Mask]:

@@ -134,8 +134,8 @@ class Learner(Generic[M]):
         Its intervals and criteria are still those of the first fit.
         """
         plant, size = self._plant, self._factor.shape[1]
-        root = Metric(self._with_penalties(plant)[1]).basis[:size]
-        root = np.linalg.cholesky(root @ root.T)
+        basis = Metric(self._with_penalties(plant)[1]).basis[:size]
+        root = np.linalg.cholesky(basis @ basis.T).astype(float)
         if (rows := self._constraints.rows(plant)) and rows.equal.any():
             pinned = row_space(rows.jacobian[rows.equal] @ self._factor @ root)
             root = root - root @ pinned.T @ pinned

@@ -25,9 +25,9 @@ from priorid.dwo.tuning.scoring import Scorer, Trial
 from priorid.errors import DataError, PrioridError
 from priorid.model import LaggedModel, Model
 from priorid.selection.folds import CrossValidation
-from priorid.selection.scoring import nrmse
 from priorid.storage import Deferred
 from priorid.validation import Fold, calibrate, calibrated
+from priorid.validation.errors import nrmse
 
 _SHAPES: tuple[Shape, ...] = ("diagonal", "full")
 _HOPELESS = 1.1  # Times the anchor's error, after a diagonal Q.

@@ -10,9 +10,10 @@ from priorid.arrays import Matrix, Vector
 from priorid.data.autoregression import Autoregression
 from priorid.errors import PrioridError
 from priorid.model import Model
-from priorid.selection.scoring import Policy, nrmse
+from priorid.selection.scoring import Policy
 from priorid.validation import Fold, held_out_residuals
 from priorid.validation.comparing import answer_alike
+from priorid.validation.errors import nrmse
 from priorid.validation.excerpts import excerpt
 
 _TRAINING_ROWS, _SCORED_ROWS = 16_000, 4_000
