@@ -17,7 +17,7 @@ from priorid.selection.scoring import Policy, mixed, typical
 from priorid.validation.errors import nrmse
 
 BUDGET = 4.5  # The seconds of a search, over those of its linear candidates.
-_GROUPS, _WORST = 4, 5.0
+_GROUPS, _WORST, _LEAST_COST = 3, 5.0, 0.03
 _LINEAR = ("ARX", "StateSpace")
 
 
@@ -112,14 +112,15 @@ def outcomes(plants, names, rules=Rules()):
 
 
 def derived(plants: list[Plant]) -> list[str]:
-    """All linear candidates, and then whichever other lowers the error most, within the budget."""
+    """All linear candidates, and then whichever gains most for its time, within the budget."""
     every = list(dict.fromkeys(name for plant in plants for name in plant.candidates))
     names = [name for name in every if name.startswith(_LINEAR)]
-    limit = outcomes(plants, names)[1].mean() + np.log(BUDGET)
-    while others := [name for name in every if name not in names]:
-        names.append(min(others, key=lambda name: outcomes(plants, [*names, name])[0].mean()))
-        if outcomes(plants, names)[1].mean() > limit:
-            break
+    error, seconds = outcomes(plants, names).mean(axis=1)
+    limit = seconds + np.log(BUDGET)
+    while seconds < limit and (others := [name for name in every if name not in names]):
+        found = np.array([outcomes(plants, [*names, name]).mean(axis=1) for name in others])
+        best = np.argmax((error - found[:, 0]) / np.maximum(found[:, 1] - seconds, _LEAST_COST))
+        names, (error, seconds) = [*names, others[best]], found[best]
     return names
 
 

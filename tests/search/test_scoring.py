@@ -1,6 +1,10 @@
 import numpy as np
 import pytest
 
+from priorid import Data
+from priorid.data.lag_space import LagSpace
+from priorid.pem.search_space import Hints
+from priorid.selection import portfolio
 from priorid.selection.scoring import Policy, typical
 from priorid.validation.errors import nrmse
 
@@ -39,3 +43,9 @@ def test_the_linear_model_stays_unless_it_is_beaten():
 def test_errors_skip_missing_rows_and_are_pooled_geometrically():
     assert nrmse(np.array([[3.0], [np.nan], [4.0]])) == pytest.approx(np.sqrt(12.5))
     assert typical([[1.0], [4.0]]) == pytest.approx(2)
+
+
+def test_the_list_names_only_declared_candidates():
+    lags = LagSpace.of(Data(*np.random.default_rng(0).normal(size=(2, 200))), None, None, None, 9)
+    spaces = {family.__name__: family.search_space(Hints(lags)) for family in portfolio.FAMILIES}
+    assert set(portfolio.ORDER) <= {f"{key}: {name}" for key in spaces for name in spaces[key]}
