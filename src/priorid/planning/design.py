@@ -209,7 +209,8 @@ def _next_test(
     accuracy = Accuracy.of(doubt.features(u, runs, past)[0], pace.by_tick(1e-9 + ~is_beyond))
 
     margin = doubt.noise * -NormalDist().inv_cdf(_NOISE_BREAKS / samples)
-    search = Search(ensemble, doubt, accuracy, pace, limits, fence, margin, level, state, past)
+    models = ensemble, Ensemble(model, [], level, y, reach)
+    search = Search(*models, doubt, accuracy, pace, limits, fence, margin, level, state, past)
     _require_room(model, search, samples)
     whole = search.best(samples, effort, rng)
     outcome, information = search.whole(whole), search.information(whole, samples)
@@ -341,6 +342,10 @@ def _notes(model: Model, pace: Pace, samples: int, y: Vector, *, has_data: bool)
     ]
     if samples < 2 * pace.settling * pace.tick:
         notes.append("The test lasts under two settling times, so it will tell the gain poorly.")
+    notes.append(
+        "The errors to come are those of a model that can express the plant. A stiff structure, "
+        "such as a low polynomial, keeps its own error on top."
+    )
     if not has_data:
         notes.append("The data so far was not given, so the expected errors are rougher.")
     return tuple(notes)

@@ -73,6 +73,8 @@ class Doubt:
         errors = [pace.by_tick(each.errors, 0) for each in record]
         joined = np.vstack([np.vstack([each, np.full(outputs, np.nan)]) for each in errors])
         self.noise = spread_of_errors(record)
+        u, y = np.vstack([each.u for each in record]), np.vstack([each.y for each in record])
+        self.seen_u, self.seen_y = (u.min(axis=0), u.max(axis=0)), (y.min(axis=0), y.max(axis=0))
         self._filters = [
             _whitener(column / spread, noise / spread / np.sqrt(pace.tick))
             for column, spread, noise in zip(joined.T, scales.spread, self.noise, strict=True)

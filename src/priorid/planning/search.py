@@ -24,6 +24,9 @@ _TRIED_TICKS = 80_000  # In all, as far as the fewest trials allow.
 _AT_A_LIMIT = 0.6  # The share of the moves that go there.
 _IGNORED = 0.04  # The share of the draws, at each end, that may break a limit.
 _DEVIATIONS = 7.0  # Of the structural error, whose tails are long. Set on simulated plants.
+# The margin also holds so many times an output's way beyond its range so far, and so many times
+# the effect of the inputs beyond theirs.
+_BEYOND_Y, _BEYOND_U = 0.5, 1.5
 _BACK_OFF = 0.97
 
 
@@ -42,6 +45,7 @@ class _Place(NamedTuple):
 
     u: Vector
     state: Vector
+    clipped: Vector  # The model's state, had the inputs kept to their range so far.
     past: Past
     features: Tensor | None
 
@@ -68,6 +72,7 @@ class Search:
     """
 
     ensemble: Ensemble
+    alone: Ensemble  # The model without its draws.
     doubt: Doubt
     accuracy: Accuracy
     pace: Pace
@@ -119,7 +124,7 @@ class Search:
 
     @property
     def _first_place(self) -> _Place:
-        return _Place(self.start, self.state, self.past, None)
+        return _Place(self.start, self.state, self.state[: self.alone.rest.size], self.past, None)
 
     def _rows(self, features: Tensor, ticks: int, before: Tensor | None = None) -> Tensor:
         return self.doubt.whitened(features[:, :, :ticks], before)
@@ -131,7 +136,10 @@ class Search:
         if self.limits.limited.any() or len(u) == 1:
             rank, failed = int(_IGNORED * y.shape[-1]), np.isnan(y)
             structural = np.repeat(self.doubt.structural(features), self.pace.tick, axis=1)
-            margin = np.hypot(_DEVIATIONS * structural, self.margin)
+            inside = self._clipped(place, u)[0][..., 0]
+            beyond = _BEYOND_Y * np.abs(own - np.clip(own, *self.doubt.seen_y))
+            beyond = np.nan_to_num(beyond + _BEYOND_U * np.abs(own - inside))
+            margin = np.hypot(_DEVIATIONS * structural + beyond, self.margin)
             lower = np.fmin(np.sort(np.where(failed, -np.inf, y))[..., rank], own) - margin
             upper = np.fmax(np.sort(np.where(failed, np.inf, y))[..., -1 - rank], own) + margin
         ends = [
@@ -147,13 +155,17 @@ class Search:
         slack = np.nan_to_num(np.hstack([np.ones((len(u), 1)), *ends]), nan=-1e150, neginf=-1e150)
         return Outcome(own, lower, upper, slack, features)
 
+    def _clipped(self, place: _Place, u: Tensor) -> tuple[Tensor, Matrix]:
+        low, high = self.doubt.seen_u
+        return self.alone.run(place.clipped, np.clip(u, low, high))
+
     def _after(self, place: _Place, u: Matrix) -> _Place:
         y, states = self.ensemble.run(place.state, u[None])
         features, past = self.doubt.features(u[None], y, place.past)
         memory = self.doubt.memory
         before = features[:, :, [0] * memory] if place.features is None else place.features
         kept = np.concatenate([before, features], axis=2)[:, :, features.shape[2] :]
-        return _Place(u[-1].copy(), states[0], past, kept)
+        return _Place(u[-1].copy(), states[0], self._clipped(place, u[None])[1][0], past, kept)
 
     def _trials(
         self,
