@@ -16,7 +16,7 @@ pytestmark = pytest.mark.slow
 def plant(rows, curve=np.tanh, delay=2):
     u = np.repeat(np.random.default_rng(0).uniform(-2, 2, rows // 3), 3)
     return pid.Data(
-        5 + 3 * u, 40 + 9 * lfilter([0] * delay + [0.3, 0.2], [1, -1.1, 0.45], curve(u))
+        5 + 3 * u, 40 + 9 * lfilter([0] * delay + [0.3, 0.2], [1, -1.1, 0.28], curve(u))
     )
 
 

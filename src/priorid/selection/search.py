@@ -97,17 +97,21 @@ class Search:
     def run(self, deadline: float = math.inf, on_batch: Callable[[], None] = lambda: None) -> None:
         """Search until the work is done, or the clock passes ``deadline``."""
         self._deadline, self._on_batch = deadline, on_batch
-        linear = portfolio.candidates(portfolio.LINEAR, self._hints, self._seed)
+        linear = [c for f in portfolio.LINEAR for c in portfolio.candidates([f], self._hints, 0)]
         self._screen(linear, portfolio.LINEAR, _LINEAR * self._round)
         self._grow(portfolio.LINEAR, self._screening, _LINEAR * self._round)
         ranked = self._ranked(self._screening, portfolio.LINEAR)
         errors = [(t.candidate.structure, self.errors(t).mean()) for t in ranked]
         hints = portfolio.informed(self._hints, errors)
-        listed, seeds = list[Candidate](), count(self._seed)
+        listed, seeds = (
+            portfolio.candidates(self.families, hints, self._seed),
+            count(self._seed + 1),
+        )
+        self._screen(listed[:_BATCH], self.families, math.inf)  # At any effort.
         for done in range(1, self._rounds + 1):
             before, until, reserve = -1, done * self._round, _RESERVE * self._round
             # What a pass leaves of the round goes to the rest of the list, and then to other seeds.
-            while len(self.tried) > before:
+            while before < 0 or (len(self.tried) > before and self.trials):
                 before = len(self.tried)
                 if all(candidate in self.tried for candidate in listed):
                     listed = portfolio.candidates(self.families, hints, next(seeds))
