@@ -7,6 +7,7 @@ import multiprocessing
 import os
 import resource
 import time
+from functools import partial
 
 import numpy as np
 import piqp
@@ -94,6 +95,17 @@ def threads_and_learning() -> None:
     )
 
 
+def near_a_row() -> None:
+    """The plain class with little noise, which is nearly a linear program."""
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(300, 40)), rng.normal(size=300)
+    model = pid.DWORegressor(Q=1.0, sigma=1e-4, anchor=None).fit(X, y)
+    for hair in (1.0, 1e-3, 1e-6, 1e-10):
+        targets = X[:4] + hair * rng.normal(size=(4, 40))
+        seconds = best_seconds(partial(model.predict, targets), 2, time.process_time) / 4
+        print(f"40 regressors, {hair:g} from a row: {seconds * 1e3:.1f} ms")
+
+
 def million_rows() -> None:
     train, test = example_2(samples=1_000_000)
     for name, settings in [("Q and sigma", PAPER_EXAMPLES[1].dwo), ("Q", pid.DWO(3, 3, 1, Q=0.1))]:
@@ -111,4 +123,5 @@ if __name__ == "__main__":
     process.join()
     paper_example(1)
     paper_example(2)
+    near_a_row()
     threads_and_learning()

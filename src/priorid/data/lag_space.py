@@ -51,11 +51,6 @@ class LagSpace:
         return cls(data, na, nb, delays, history, nk is not None)
 
     @property
-    def is_fixed(self) -> bool:
-        """Whether the user left no choice."""
-        return len(self.all()) == 1
-
-    @property
     def longest(self) -> int:
         """The longest history of any of these lags."""
         return max(lags.history for lags in self.all())
