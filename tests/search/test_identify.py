@@ -10,6 +10,7 @@ import priorid as pid
 from priorid import progress
 from priorid.cli import main
 from priorid.search import run_batch
+from priorid.selection.survey import Survey
 from priorid.selection.training import Trained, Trainer
 
 pytestmark = pytest.mark.slow
@@ -261,3 +262,14 @@ def test_processes_and_a_cluster_that_loses_a_worker_give_the_local_result():
     for model in remote, pid.identify(data, effort=effort, workers=2):
         assert model.entries == local.entries
         assert np.array_equal(model.simulate(data).y, batch.y)
+
+
+def test_the_survey_does_not_take_a_curve_for_a_load():
+    rng = np.random.default_rng(0)
+    u = np.repeat(rng.uniform(-2, 2, 150), 4)
+    y = lfilter([0, 0, 0, 0.3, 0.2], [1, -1.1, 0.45], u + 0.3 * u**2) + rng.normal(0, 0.02, u.size)
+    train, test = pid.Data(u, y).split(0.6)
+    survey = Survey(train, (), None)
+    survey.begin()
+    survey.complete()
+    assert survey.model.score(test).nrmse < 0.05

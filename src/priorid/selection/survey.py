@@ -50,7 +50,7 @@ _NO_BETTER_THAN_THE_MEAN = 0.97
 # What a score charges for a degree of freedom, and what more for each zero and bend, which fit
 # noise more readily than poles do. An integrator pays a little, or it would pass for any slow pole.
 _PRICE, _ZERO, _BEND, _INTEGRATOR = 3.0, 6.0, 2.0, 1.5
-_NEAR = 15.0  # In score.
+_NEAR, _NO_GAIN = 15.0, 0.05  # In score.
 _MOST_RIVALS, _LEAST_WEIGHT, _SLOWER = 5, 0.03, 2.5
 _TEMPERING = 4.0  # 2 would give likelihoods, which trust the list of candidates too much.
 
@@ -370,8 +370,11 @@ class Survey:
                 curved[label], plant = (each, knots), cast(DelayedModel, each.estimate.model.plant)
                 model = CurvedModel.about(plant, *knots)
                 own = each.surcharge - self._selection.instability_penalty(each.estimate)
-                found = self._selection.like(each.estimate, model, is_near=True)
-                self._add(label, [found], (), own + _BEND * (model.theta.size - plant.theta.size))
+                fits = [self._selection.like(each.estimate, model, is_near=True)]
+                # A predictor on the edge of stability admits no step from there.
+                if not fits[0] or fits[0].deviance > each.estimate.deviance - _NO_GAIN:
+                    fits.append(self._selection.like(each.estimate, model))
+                self._add(label, fits, (), own + _BEND * (model.theta.size - plant.theta.size))
 
         for each, knots in product(linear[: 2 if self._paths == 1 else 1], [(1, 0), (0, 1)]):
             add(each, knots)
