@@ -394,8 +394,8 @@ class Survey:
         surcharge: float,
     ) -> Estimate | None:
         """Rank the best of a candidate's ``fits``, and of any that it had."""
-        doubt = self._selection.instability_penalty
-        tried = [Ranked(description, f, starts, surcharge + doubt(f)) for f in fits if f]
+        penalty = self._selection.instability_penalty
+        tried = [Ranked(description, f, starts, surcharge + penalty(f)) for f in fits if f]
         if not tried:
             return None
         # Until a round has a result, an interruption finds those of the round before.

@@ -21,7 +21,7 @@ _LAST = 2
 _WARM_START, _OBSERVER, _OWN_FIT = 8, 15, 400
 _WITH_PRIORS = 3  # How much more an iteration costs.
 _STARTING_ROWS = 10_000
-_VALUES_PER_PARAMETER = 30
+_VALUES_PER_PARAMETER, _MIDDLING_SIZE = 30, 60
 
 
 class Trained(NamedTuple):
@@ -59,6 +59,11 @@ class Trainer:
             return self._descended(candidate, model, data, candidate.horizons[-1:])
         return Trained(model.refitted(data).bare(), _STAGE * iteration(model, len(data)))
 
+    def usual_work(self, data: Data) -> float:
+        """That of a fit of middling size, which is what one that fails counts as."""
+        step = _iteration(_MIDDLING_SIZE, len(data.outputs), min(len(data), self.rows))
+        return min((self.stages + 1) * _STAGE * step, self.limit)
+
     def _excerpt(self, data: Data, size: int = 0) -> Data:
         rows = max(self.rows, _VALUES_PER_PARAMETER * size / len(data.outputs))
         return excerpt(data, int(min(rows, len(data))))
@@ -88,7 +93,10 @@ class Trainer:
 
 def iteration(model: ParametricModel, rows: float) -> float:
     """The work of one step of the optimiser: bookkeeping, passes over the rows, and solves."""
-    size, outputs = model.theta.size, len(model.outputs)
+    return _iteration(model.theta.size, len(model.outputs), rows)
+
+
+def _iteration(size: int, outputs: int, rows: float) -> float:
     row = 4e-7 + 7e-9 * size + 2.5e-11 * outputs * size**2
     return 1.1e-3 + rows * row + 4e-10 * size**3
 

@@ -80,6 +80,8 @@ def advanced(
                     fit, work = _fit(cv, trial, number, bases[number])
                 except FAILURES as error:
                     failure = failure or error
+                    if not isinstance(error, SettingError):  # That comes before any training.
+                        work = trial.trainer.usual_work(cv.folds[number].train)
                 work += trial.work + _LEAST_WORK
                 trial = replace(trial, fits=(*trial.fits, fit), work=work, failure=failure)
     except OutOfTime:
