@@ -27,7 +27,7 @@ from priorid.validation.excerpts import excerpt
 _THRESHOLD = 2.8  # Standard deviations, for one path and one look. Set on simulated logs.
 _LOOKS = 20  # As many independent ones as a running monitor is allowed for.
 _LARGE = 2.0  # Times the usual RMS error.
-_UNDRAWN = 0.3  # The doubt about a model without draws, which its own data then settles.
+_UNDRAWN = 0.3  # The uncertainty of a model without draws, which its own data then settles.
 _WINDOW_SETTLINGS, _WINDOWS = 15, (1_000, 20_000)
 _PIECE_ROWS = 5_000
 
@@ -200,12 +200,12 @@ class _Judge:
             )
         paths = len(model.inputs) * len(model.outputs)
         threshold = math.sqrt(_THRESHOLD**2 + 2 * math.log(looks * paths))
-        doubt = _UNDRAWN if earliest else self._floor
+        uncertainty = _UNDRAWN if earliest else self._floor
         gains = np.zeros((len(model.outputs), len(model.inputs)))
         deviations, changes, differs = np.full_like(gains, np.inf), [], False
         for j in np.flatnonzero(counts >= FEWEST_ROWS).tolist():
             times = [*map(Path, predictors.times.dead_times[j], predictors.times.lags[j])]
-            outcome = Scan(found, j, times, earliest, self._floor, doubt).outcome(threshold)
+            outcome = Scan(found, j, times, earliest, self._floor, uncertainty).outcome(threshold)
             gains[j], deviations[j] = outcome.gains, outcome.deviations
             differs |= outcome.differs_outside
             for i, kinds, row, gain, delay, score in outcome.findings:

@@ -122,8 +122,8 @@ class _Fit(NamedTuple):
 class Scan:
     """Of output ``j``. No change begins before row ``earliest``.
 
-    ``floor`` is the deviation of a relative change that does not matter, and ``doubt`` that of the
-    model's own error beyond what its draws show.
+    ``floor`` is the deviation of a relative change that does not matter, and ``uncertainty`` that
+    of the model's own error beyond what its draws show.
     """
 
     _white_usual: Matrix
@@ -136,7 +136,7 @@ class Scan:
         paths: list[Path],
         earliest: int,
         floor: float,
-        doubt: float,
+        uncertainty: float,
     ) -> None:
         self._rows = rows = np.flatnonzero(~np.isnan(found.errors[:, j]))
         self._paths, self._errors = paths, found.errors[rows, j]
@@ -145,7 +145,7 @@ class Scan:
         effects, draws = found.effects[rows, j], found.draws[rows, j]
         self._least = 1e-4 * max(np.abs(effects - effects[0]).max(), np.ptp(self._errors), 1e-100)
         small = [
-            (each.columns * each.floors * doubt / floor)[
+            (each.columns * each.floors * uncertainty / floor)[
                 :, [0, 1, 2, _DELAYS + int(np.sum(each.shifts < 0))]
             ]
             for each in self._shapes

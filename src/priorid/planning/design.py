@@ -19,12 +19,12 @@ from priorid.model.plausible import Plausible
 from priorid.model.remembered import draws_if_any, kept_data
 from priorid.planning import record
 from priorid.planning.bound import worst_case
-from priorid.planning.doubt import Accuracy, Doubt, Scales
 from priorid.planning.ensemble import Ensemble
 from priorid.planning.limits import Limits
-from priorid.planning.pace import Pace
 from priorid.planning.plan import Expectation, Plan
 from priorid.planning.search import Search, random_steps
+from priorid.planning.time_scales import TimeScales
+from priorid.planning.uncertainty import Accuracy, ModelUncertainty, Scales
 
 MOST_SAMPLES = 100_000
 _FEWEST_SAMPLES = 20
@@ -112,7 +112,7 @@ def design(
     samples = at_most("samples", samples, MOST_SAMPLES, _FEWEST_SAMPLES)
     given = {"u_min": u_min, "u_max": u_max, "du_max": du_max, "y_min": y_min, "y_max": y_max}
     if model is None:
-        _refuse("needs a model, to foretell the outputs", y_min=y_min, y_max=y_max, typical=typical)
+        _refuse("needs a model, to predict the outputs", y_min=y_min, y_max=y_max, typical=typical)
         return _first_test(samples, given, data, start, settling_time, dt, seed)
     if not isinstance(model, Model) or not model.inputs:
         found = "has no inputs" if isinstance(model, Model) else f"is a {type(model).__name__}"
@@ -174,12 +174,12 @@ def _next_test(
 ) -> Plan:
     channels = model.channels
     _require_excitation(model, data, limits)
-    pace = Pace.of(model, limits.u_max - limits.u_min, samples)
-    settling = pace.settling * pace.tick
+    timing = TimeScales.of(model, limits.u_max - limits.u_min, samples)
+    settling = timing.settling * timing.tick
     so_far = record.imagined(model, settling, rng) if data is None else record.logged(model, data)
-    level = limits.level(start, model.inputs, _usual_level(model, limits, pace, rng))
+    level = limits.level(start, model.inputs, _usual_level(model, limits, timing, rng))
     y = Plausible(model, level, drawn=False).point.y
-    y = np.where(pace.drifts, _middle(model, limits), y)
+    y = np.where(timing.drifts, _middle(model, limits), y)
 
     reach = np.abs(channels.u.scaled(np.array([limits.u_min, limits.u_max]))).max()
     effort = _DWO_EFFORT if kept_data(model) else 1.0
@@ -190,27 +190,31 @@ def _next_test(
         tolerance = _REFUTED * record.spread_of_errors(so_far) + 0.01 * channels.y.std
         ensemble.drop_beyond(longest.u[: 20 * settling], tolerance)
     # Each draw has a rest of its own, unless the plant has none.
-    waiting = np.tile(level, (1, 2 * settling * (not pace.drifts.any()) + 1, 1))
+    waiting = np.tile(level, (1, 2 * settling * (not timing.drifts.any()) + 1, 1))
     state = ensemble.run(ensemble.rest, waiting)[1][0]
 
     # An output that drifts would leave any range, so without limits it keeps to that of the data.
     fence = np.array([channels.y.low, channels.y.high])
-    fence = np.where(pace.drifts & np.isinf(limits[3:]), fence, [[-np.inf], [np.inf]])
+    fence = np.where(timing.drifts & np.isinf(limits[3:]), fence, [[-np.inf], [np.inf]])
     fence = np.array(
         [np.minimum(fence[0], y - channels.y.std), np.maximum(fence[1], y + channels.y.std)]
     )
-    u = _typical(model, typical, limits, pace, level, rng)
+    u = _typical(model, typical, limits, timing, level, rng)
     runs = ensemble.run(state, u)[0]
     scales = _scales(model, u, runs[..., 0], limits, fence)
-    doubt = Doubt(pace, scales, so_far, rng)
-    past = doubt.at_rest(level, y)
+    uncertainty = ModelUncertainty(timing, scales, so_far, rng)
+    past = uncertainty.at_rest(level, y)
     low, high = np.maximum(limits.y_min, fence[0]), np.minimum(limits.y_max, fence[1])
     is_beyond = ((runs[..., 0] < low) | (runs[..., 0] > high)).any(axis=2) & (typical is None)
-    accuracy = Accuracy.of(doubt.features(u, runs, past)[0], pace.by_tick(1e-9 + ~is_beyond))
+    accuracy = Accuracy.of(
+        uncertainty.features(u, runs, past)[0], timing.by_tick(1e-9 + ~is_beyond)
+    )
 
-    margin = doubt.noise * -NormalDist().inv_cdf(_NOISE_BREAKS / samples)
+    margin = uncertainty.noise * -NormalDist().inv_cdf(_NOISE_BREAKS / samples)
     models = ensemble, Ensemble(model, [], level, y, reach)
-    search = Search(*models, doubt, accuracy, pace, limits, fence, margin, level, state, past)
+    search = Search(
+        *models, uncertainty, accuracy, timing, limits, fence, margin, level, state, past
+    )
     _require_room(model, search, samples)
     whole = search.best(samples, effort, rng)
     outcome, information = search.whole(whole), search.information(whole, samples)
@@ -218,13 +222,13 @@ def _next_test(
     played = frozen(np.clip(whole[:samples], limits.u_min, limits.u_max))
     bounds = worst_case(model, played, y_run, u)
     expectation = Expectation(y_run, lower, upper, scales.spread, accuracy, information, bounds)
-    notes = _notes(model, pace, samples, y, has_data=data is not None)
+    notes = _notes(model, timing, samples, y, has_data=data is not None)
     names = model.inputs, model.outputs, model.dt, channels.units
     return Plan(played, *names, level, limits, notes, expectation)
 
 
 def _require_excitation(model: Model, data: Data | None, limits: Limits) -> None:
-    """An input that never moved is in no model, so nothing foretells what it does."""
+    """An input that never moved is in no model, so nothing predicts what it does."""
     still = model.channels.u.low == model.channels.u.high
     if data is not None:
         u = data.stacked()[0]
@@ -232,7 +236,7 @@ def _require_excitation(model: Model, data: Data | None, limits: Limits) -> None
     if (still := still & limits.moving).any():
         raise DataError(
             f"Input {model.inputs[still.argmax()]!r} never moves in the data so far, so the model "
-            "cannot foretell what it does. Design a first test, without a model, or hold that "
+            "cannot predict what it does. Design a first test, without a model, or hold that "
             "input with equal u_min and u_max."
         )
 
@@ -244,17 +248,19 @@ def _middle(model: Model, limits: Limits) -> Vector:
     return np.clip(y.mean, limits.y_min + inset, limits.y_max - inset)
 
 
-def _usual_level(model: Model, limits: Limits, pace: Pace, rng: np.random.Generator) -> Vector:
+def _usual_level(
+    model: Model, limits: Limits, timing: TimeScales, rng: np.random.Generator
+) -> Vector:
     """The training means, or if those rest near an output limit, the level that rests furthest."""
     scaling, y = model.channels.u, model.channels.y
     level = np.clip(scaling.mean, limits.u_min, limits.u_max)
-    if pace.drifts.any():  # Only some inputs hold such a plant still.
+    if timing.drifts.any():  # Only some inputs hold such a plant still.
         point = Plausible(model, level, drawn=False)
         ensemble = Ensemble(model, [], level, point.point.y, 1.0)
-        rows = 4 * pace.settling * pace.tick
+        rows = 4 * timing.settling * timing.tick
         moves = np.vstack([0 * level, np.diag(scaling.std * limits.moving)])
         runs = ensemble.run(ensemble.rest, np.repeat((level + moves)[:, None], rows, 1))[0]
-        slopes = np.nan_to_num(runs[:, -1, pace.drifts, 0] - runs[:, rows // 2, pace.drifts, 0])
+        slopes = np.nan_to_num(runs[:, -1, timing.drifts, 0] - runs[:, rows // 2, timing.drifts, 0])
         shares = np.linalg.lstsq((slopes[1:] - slopes[0]).T, -slopes[0])[0]
         return np.clip(level + shares @ moves[1:], limits.u_min, limits.u_max)
     if not limits.limited.any():
@@ -262,7 +268,7 @@ def _usual_level(model: Model, limits: Limits, pace: Pace, rng: np.random.Genera
     low, high = np.clip([scaling.low, scaling.high], limits.u_min, limits.u_max)
     levels = np.vstack([level, rng.uniform(low, high, (_RESTS_TRIED, len(level)))])
     ensemble = Ensemble(model, [], level, y.mean, 1.0)
-    held = np.repeat(levels[:, None], 2 * pace.settling * pace.tick, axis=1)
+    held = np.repeat(levels[:, None], 2 * timing.settling * timing.tick, axis=1)
     rests = ensemble.run(ensemble.rest, held)[0][:, -1, :, 0]
     room = np.minimum(rests - limits.y_min, limits.y_max - rests) / y.std
     room = np.nan_to_num(np.minimum(room.min(axis=1), 2.0), nan=-np.inf)
@@ -270,19 +276,24 @@ def _usual_level(model: Model, limits: Limits, pace: Pace, rng: np.random.Genera
 
 
 def _typical(
-    model: Model, given: Any, limits: Limits, pace: Pace, level: Vector, rng: np.random.Generator
+    model: Model,
+    given: Any,
+    limits: Limits,
+    timing: TimeScales,
+    level: Vector,
+    rng: np.random.Generator,
 ) -> Tensor:
     """Inputs like those under which the model will be used: (trials, rows, inputs)."""
-    length = _TYPICAL_SETTLINGS * pace.settling * pace.tick
+    length = _TYPICAL_SETTLINGS * timing.settling * timing.tick
     if given is None:
         count = int(np.clip(_MOST_TYPICAL_ROWS // length, 4, _TYPICAL_RUNS))
-        holds = np.geomspace(pace.rise, pace.rise + pace.settling, count)
-        u = random_steps(rng, limits, holds, _TYPICAL_SETTLINGS * pace.settling, 0.0)
-        return signals.rate_limited(np.repeat(u, pace.tick, axis=1), level, limits.du_max)
+        holds = np.geomspace(timing.rise, timing.rise + timing.settling, count)
+        u = random_steps(rng, limits, holds, _TYPICAL_SETTLINGS * timing.settling, 0.0)
+        return signals.rate_limited(np.repeat(u, timing.tick, axis=1), level, limits.du_max)
     log = given if isinstance(given, Data) else Data(u=given)
     rows = log.matched(model.inputs, (), model.dt).stacked()[0]
     rows = rows[~np.isnan(rows).any(axis=1)]
-    if len(rows) < max(pace.tick, 2):
+    if len(rows) < max(timing.tick, 2):
         raise DataError(
             f"typical has {len(rows)} complete rows; expected a stretch of inputs over time."
         )
@@ -307,9 +318,9 @@ def _scales(model: Model, u: Tensor, y: Tensor, limits: Limits, fence: Matrix) -
 
 def _require_room(model: Model, search: Search, samples: int) -> None:
     """Refuse output limits that would be broken even if no input moved, and say why."""
-    pace, limits = search.pace, search.limits
-    ticks = -(-samples // pace.tick) + 2 * pace.settling + 4
-    still = search.whole(np.tile(search.start, (ticks * pace.tick, 1)))
+    timing, limits = search.timing, search.limits
+    ticks = -(-samples // timing.tick) + 2 * timing.settling + 4
+    still = search.whole(np.tile(search.start, (ticks * timing.tick, 1)))
     for j in np.flatnonzero(limits.limited):
         y, lower, upper = (values[0, :, j] for values in still[:3])
         low, high, noise = limits.y_min[j], limits.y_max[j], search.margin[j]
@@ -333,14 +344,16 @@ def _require_room(model: Model, search: Search, samples: int) -> None:
         )
 
 
-def _notes(model: Model, pace: Pace, samples: int, y: Vector, *, has_data: bool) -> tuple[str, ...]:
+def _notes(
+    model: Model, timing: TimeScales, samples: int, y: Vector, *, has_data: bool
+) -> tuple[str, ...]:
     notes = [
         f"{name!r} does not settle, and the plan takes it to begin at {y[j]:.5g}. Without a "
         "controller any load makes it drift away, so watch it, or move a set point instead."
         for j, name in enumerate(model.outputs)
-        if pace.drifts[j]
+        if timing.drifts[j]
     ]
-    if samples < 2 * pace.settling * pace.tick:
+    if samples < 2 * timing.settling * timing.tick:
         notes.append("The test lasts under two settling times, so it will tell the gain poorly.")
     notes.append(
         "The errors to come are those of a model that can express the plant. A stiff structure, "

@@ -11,8 +11,8 @@ import numpy as np
 from priorid.arrays import Matrix, Tensor, Vector
 from priorid.errors import SettingError
 from priorid.model.levels import Levels, as_level
-from priorid.planning.doubt import Accuracy
 from priorid.planning.limits import Limits
+from priorid.planning.uncertainty import Accuracy
 from priorid.products import PLAN
 from priorid.summary import Cell, Summary, Table
 
@@ -99,7 +99,7 @@ class Plan:
             would do.
         """
         if not (expected := self.expectation):
-            raise SettingError("A first test has no model to foretell its accuracy. Fit one to it.")
+            raise SettingError("A first test has no model to predict its accuracy. Fit one to it.")
         wanted = as_level("error", error, self.outputs, np.full(len(self.outputs), 1e300))
         if not (wanted > 0).all():
             raise SettingError(f"error is {error!r}; expected more than 0.")

@@ -12,10 +12,10 @@ import numpy as np
 
 from priorid import progress
 from priorid.arrays import Matrix, Tensor, Vector
-from priorid.planning.doubt import Accuracy, Doubt, Past
 from priorid.planning.ensemble import Ensemble
 from priorid.planning.limits import Limits
-from priorid.planning.pace import Pace
+from priorid.planning.time_scales import TimeScales
+from priorid.planning.uncertainty import Accuracy, ModelUncertainty, Past
 from priorid.signals import rate_limited
 
 _SWEEPS = 2
@@ -73,9 +73,9 @@ class Search:
 
     ensemble: Ensemble
     alone: Ensemble  # The model without its draws.
-    doubt: Doubt
+    uncertainty: ModelUncertainty
     accuracy: Accuracy
-    pace: Pace
+    timing: TimeScales
     limits: Limits
     fence: Matrix
     margin: Vector
@@ -85,16 +85,16 @@ class Search:
 
     def best(self, samples: int, effort: float, rng: np.random.Generator) -> Matrix:
         """The inputs of the test, and of their return to ``start`` and the settling after it."""
-        pace, tick = self.pace, self.pace.tick
-        stride = max(pace.settling // 3, 4)
-        horizon, ticks = stride + pace.settling, -(-samples // tick)
+        timing, tick = self.timing, self.timing.tick
+        stride = max(timing.settling // 3, 4)
+        horizon, ticks = stride + timing.settling, -(-samples // tick)
         places = range(0, ticks, stride)
         affordable = int(effort * _TRIED_TICKS) // (len(places) * horizon * -(-tick // 3))
         sweeps = int(np.clip(affordable // (2 * _TRIALS[0]), 1, _SWEEPS))
         trials = int(np.clip(affordable // sweeps, *_TRIALS))
 
         u = np.tile(self.start, ((ticks + horizon) * tick, 1))
-        first = random_steps(rng, self.limits, np.array([pace.settling / 2]), ticks, _AT_A_LIMIT)
+        first = random_steps(rng, self.limits, np.array([timing.settling / 2]), ticks, _AT_A_LIMIT)
         u[:samples] = np.repeat(first[0], tick, axis=0)[:samples]
         found = [u := self._within_limits(rate_limited(u, self.start, self.limits.du_max))]
         for sweep in range(sweeps):
@@ -119,7 +119,7 @@ class Search:
 
     def information(self, u: Matrix, samples: int) -> Tensor:
         """F'F of the first ``samples`` of a test."""
-        rows = self._rows(self.whole(u).features, -(-samples // self.pace.tick))[0]
+        rows = self._rows(self.whole(u).features, -(-samples // self.timing.tick))[0]
         return rows.mT @ rows
 
     @property
@@ -127,17 +127,17 @@ class Search:
         return _Place(self.start, self.state, self.state[: self.alone.rest.size], self.past, None)
 
     def _rows(self, features: Tensor, ticks: int, before: Tensor | None = None) -> Tensor:
-        return self.doubt.whitened(features[:, :, :ticks], before)
+        return self.uncertainty.whitened(features[:, :, :ticks], before)
 
     def _outcome(self, u: Tensor, place: _Place) -> Outcome:
         y = self.ensemble.run(place.state, u)[0]
-        features, own = self.doubt.features(u, y, place.past)[0], y[..., 0]
+        features, own = self.uncertainty.features(u, y, place.past)[0], y[..., 0]
         lower = upper = own
         if self.limits.limited.any() or len(u) == 1:
             rank, failed = int(_IGNORED * y.shape[-1]), np.isnan(y)
-            structural = np.repeat(self.doubt.structural(features), self.pace.tick, axis=1)
+            structural = np.repeat(self.uncertainty.structural(features), self.timing.tick, axis=1)
             inside = self._clipped(place, u)[0][..., 0]
-            beyond = _BEYOND_Y * np.abs(own - np.clip(own, *self.doubt.seen_y))
+            beyond = _BEYOND_Y * np.abs(own - np.clip(own, *self.uncertainty.seen_y))
             beyond = np.nan_to_num(beyond + _BEYOND_U * np.abs(own - inside))
             margin = np.hypot(_DEVIATIONS * structural + beyond, self.margin)
             lower = np.fmin(np.sort(np.where(failed, -np.inf, y))[..., rank], own) - margin
@@ -156,13 +156,13 @@ class Search:
         return Outcome(own, lower, upper, slack, features)
 
     def _clipped(self, place: _Place, u: Tensor) -> tuple[Tensor, Matrix]:
-        low, high = self.doubt.seen_u
+        low, high = self.uncertainty.seen_u
         return self.alone.run(place.clipped, np.clip(u, low, high))
 
     def _after(self, place: _Place, u: Matrix) -> _Place:
         y, states = self.ensemble.run(place.state, u[None])
-        features, past = self.doubt.features(u[None], y, place.past)
-        memory = self.doubt.memory
+        features, past = self.uncertainty.features(u[None], y, place.past)
+        memory = self.uncertainty.memory
         before = features[:, :, [0] * memory] if place.features is None else place.features
         kept = np.concatenate([before, features], axis=2)[:, :, features.shape[2] :]
         return _Place(u[-1].copy(), states[0], self._clipped(place, u[None])[1][0], past, kept)
@@ -177,12 +177,12 @@ class Search:
         left: int,
     ) -> Tensor:
         """A return to rest, no move, the present inputs, and those with a stretch replaced."""
-        pace, ticks, inputs = self.pace, len(now) // self.pace.tick, now.shape[1]
-        holds = np.exp(rng.uniform(np.log(pace.rise), np.log(pace.rise + 2 * ticks), count))
-        moves = np.repeat(random_steps(rng, self.limits, holds, ticks, _AT_A_LIMIT), pace.tick, 1)
+        timing, ticks, inputs = self.timing, len(now) // self.timing.tick, now.shape[1]
+        holds = np.exp(rng.uniform(np.log(timing.rise), np.log(timing.rise + 2 * ticks), count))
+        moves = np.repeat(random_steps(rng, self.limits, holds, ticks, _AT_A_LIMIT), timing.tick, 1)
         first = rng.integers(stride, size=(count, 1, 1)) * (rng.random((count, 1, 1)) < 0.7)
         stop = first + np.ceil(ticks * rng.random((count, 1, 1)) ** 1.5)
-        times = np.arange(len(now))[:, None] // pace.tick
+        times = np.arange(len(now))[:, None] // timing.tick
         is_picked = rng.random((count, 1, inputs))
         is_picked = is_picked >= np.minimum(is_picked.max(axis=2, keepdims=True), 0.5)
         tried = np.where((first <= times) & (times < stop) & is_picked, moves, now)

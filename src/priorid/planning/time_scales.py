@@ -16,7 +16,7 @@ _FAST = 0.97  # A pole that needs no draws to tell it from an integrator.
 _TICKS_TO_RISE, _MOST_TICKS_TO_SETTLE = 5, 80
 
 
-class Pace(NamedTuple):
+class TimeScales(NamedTuple):
     """The search moves the inputs, and weighs the outputs, once in a ``tick`` of so many samples.
 
     The other times are in ticks. ``drifts`` marks the outputs that do not settle. For those, a
@@ -30,7 +30,7 @@ class Pace(NamedTuple):
     drifts: Mask
 
     @classmethod
-    def of(cls, model: Model, spans: Vector, samples: int) -> "Pace":
+    def of(cls, model: Model, spans: Vector, samples: int) -> "TimeScales":
         """For a test of so many ``samples``, whose inputs move over these ``spans``."""
         system, y = Plausible(model, drawn=False).system, model.channels.y
         drifts = _drifting(model) if system.radius > _FAST else np.zeros(len(y.mean), dtype=bool)

@@ -18,8 +18,8 @@ from numpy.typing import NDArray
 
 from priorid.arrays import Matrix, Tensor, Vector
 from priorid.data.autoregression import Autoregression
-from priorid.planning.pace import Pace
 from priorid.planning.record import Stretch, spread_of_errors
+from priorid.planning.time_scales import TimeScales
 
 _FUNCTIONS = 64
 _STRUCTURAL = 0.3  # Their size before any data, in spreads of the output under typical inputs.
@@ -49,18 +49,18 @@ class Past(NamedTuple):
     lagged: Vector
 
 
-class Doubt:
+class ModelUncertainty:
     """The features of any run, in spreads of each output, given the ``record`` so far."""
 
     def __init__(
-        self, pace: Pace, scales: Scales, record: list[Stretch], rng: np.random.Generator
+        self, timing: TimeScales, scales: Scales, record: list[Stretch], rng: np.random.Generator
     ) -> None:
-        self._pace, self._scales = pace, scales
+        self._pace, self._scales = timing, scales
         inputs, outputs = len(scales.u_middle), len(scales.y_middle)
         # Each function is of a few of: the delayed inputs, the outputs, and the outputs earlier.
         self._sources = np.r_[: inputs + outputs, inputs : inputs + outputs]
-        earlier = np.full(outputs, round(pace.rise / 2) + 1)
-        self._lags = np.concatenate([pace.delays, np.zeros(outputs, int), earlier])
+        earlier = np.full(outputs, round(timing.rise / 2) + 1)
+        self._lags = np.concatenate([timing.delays, np.zeros(outputs, int), earlier])
         picks = rng.random((len(self._lags), _FUNCTIONS)).argsort(axis=0)
         directions = rng.normal(size=picks.shape) * (picks <= rng.integers(3, size=_FUNCTIONS))
         wavenumbers = np.geomspace(*_WAVENUMBERS, _FUNCTIONS)
@@ -68,15 +68,15 @@ class Doubt:
         self._phases = rng.uniform(0, 2 * np.pi, _FUNCTIONS)
         self._sizes = _STRUCTURAL * np.sqrt(2) / wavenumbers / np.linalg.norm(1 / wavenumbers)
         self._is_lagged = (self._waves[:inputs] != 0).any(axis=0) | (rng.random(_FUNCTIONS) < 0.5)
-        self._pole = float(np.exp(-1 / pace.rise))
+        self._pole = float(np.exp(-1 / timing.rise))
 
-        errors = [pace.by_tick(each.errors, 0) for each in record]
+        errors = [timing.by_tick(each.errors, 0) for each in record]
         joined = np.vstack([np.vstack([each, np.full(outputs, np.nan)]) for each in errors])
         self.noise = spread_of_errors(record)
         u, y = np.vstack([each.u for each in record]), np.vstack([each.y for each in record])
         self.seen_u, self.seen_y = (u.min(axis=0), u.max(axis=0)), (y.min(axis=0), y.max(axis=0))
         self._filters = [
-            _whitener(column / spread, noise / spread / np.sqrt(pace.tick))
+            _whitener(column / spread, noise / spread / np.sqrt(timing.tick))
             for column, spread, noise in zip(joined.T, scales.spread, self.noise, strict=True)
         ]
         self.memory = max(map(len, self._filters)) - 1
@@ -84,10 +84,10 @@ class Doubt:
 
         known = np.tile(np.eye(_FUNCTIONS), (outputs, 1, 1))
         for each in record:
-            if len(each.u) >= pace.tick:
+            if len(each.u) >= timing.tick:
                 past = self.at_rest(each.u[0], each.y[0])
                 values = self._functions(each.u[None], each.y[None], past)[0][:, None]
-                is_measured = pace.by_tick(1.0 * ~np.isnan(each.errors), 0).T[..., None]
+                is_measured = timing.by_tick(1.0 * ~np.isnan(each.errors), 0).T[..., None]
                 rows = self.whitened(np.repeat(values, outputs, axis=1))[0] * np.sqrt(is_measured)
                 known += rows.mT @ rows
         self._unknown = np.linalg.inv(np.linalg.cholesky(known)).mT

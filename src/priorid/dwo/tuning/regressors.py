@@ -61,7 +61,7 @@ def on_own_signals(
 ) -> dict[str, Corrected]:
     """Lags of the anchor's outputs, or its states, in its free run or in its predictor.
 
-    Under feedback the inputs foretell the errors of a free run, and weights on them would learn
+    Under feedback the inputs predict the errors of a free run, and weights on them would learn
     the controller.
     """
     outputs, inputs = len(data.outputs), len(data.inputs)
