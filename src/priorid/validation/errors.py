@@ -37,11 +37,11 @@ def held_out_error(model: Model, fold: Fold, scale: Vector, horizon: int | None 
 
     Give every fold the same ``scale``: a quiet block has too small a spread of its own.
     """
-    return float(nrmse(held_out_residuals(model, fold, horizon) / scale).mean())
+    return float(nrmse(held_out_residuals(model, fold, horizon) / scale, floor=0.0).mean())
 
 
-def nrmse(residuals: Matrix) -> Vector:
+def nrmse(residuals: Matrix, floor: float = EXACT) -> Vector:
     """Each output's RMS over its measured rows, of residuals that are scaled already."""
     counts = np.maximum(np.sum(~np.isnan(residuals), axis=0), 1)
     with np.errstate(over="ignore"):
-        return np.maximum(np.sqrt(np.nansum(np.square(residuals), axis=0) / counts), EXACT)
+        return np.maximum(np.sqrt(np.nansum(np.square(residuals), axis=0) / counts), floor)
