@@ -24,6 +24,8 @@ from priorid.storage import Storable
 
 # Smaller scaled errors are rounding, and must not decide between two exact models.
 _ERROR_FLOOR = 1e-26
+# Well above rounding, or the basis of a state would now and then count as a degree of freedom.
+_NO_CURVATURE = 3e-14
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,7 +146,7 @@ def assess(
     """
 
     def with_and_without_constraints(curvature: Matrix) -> tuple[Influence, Influence]:
-        metric = Metric(curvature)
+        metric = Metric(curvature, _NO_CURVATURE)
         free = Influence(loss, rows, metric, active[:0])
         return (Influence(loss, rows, metric, active) if active.size else free), free
 

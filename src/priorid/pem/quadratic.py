@@ -52,7 +52,7 @@ class Metric:
     is believed along them, so what the data cannot tell stays where it started.
     """
 
-    def __init__(self, hessian: Matrix) -> None:
+    def __init__(self, hessian: Matrix, rounding: float = _ROUNDING) -> None:
         diagonal = np.diag(hessian)
         largest = diagonal.max(initial=0.0) or 1.0
         scale = np.sqrt(np.where(diagonal > _ROUNDING**2 * largest, diagonal, largest))
@@ -65,7 +65,7 @@ class Metric:
                 self.basis: Matrix = basis / scale[:, None]
                 return
         curvatures, directions = np.linalg.eigh(balanced)
-        self.flat = curvatures <= _ROUNDING * max(curvatures[-1], 1.0)
+        self.flat = curvatures <= rounding * max(curvatures[-1], 1.0)
         curvatures[self.flat] = _FLAT_CURVATURE
         self.basis = directions / np.sqrt(curvatures) / scale[:, None]
 
