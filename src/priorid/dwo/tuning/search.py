@@ -27,7 +27,7 @@ from priorid.selection.survey import Survey
 from priorid.validation import Fold, held_out_error
 from priorid.validation.excerpts import excerpt
 
-_EFFORT, _STATIC_EFFORT, _SURVIVORS = 0.35, 0.15, 4
+_EFFORT, _STATIC_EFFORT, _SURVIVORS = 0.5, 0.15, 4
 _ROWS_FOR_HIDDEN_STATES = 100  # A run spends twenty or more on finding them.
 _NARX = ARX, PolynomialNARX, NeuralNARX
 _RANKED_ROWS, _LINEAR_ITERATIONS = 16_000, 20
